@@ -13654,8 +13654,9 @@ typedef struct yd__head_outputs {
     const float *anchors; /* (level, anchor, 2), in cells */
 } yd__head_outputs;
 
-/* Keeps the predictions whose objectness is above `threshold`, in the order level, anchor, y, x. A
- * row is centre and size in pixels, objectness, and the class probabilities. */
+/* Keeps the predictions whose objectness times their best class is above `threshold`, in the order
+ * level, anchor, y, x. A row is centre and size in pixels, objectness, and the class probabilities.
+ */
 typedef struct yd__decode_op {
     yd__head_outputs heads;
     float threshold;
@@ -13675,6 +13676,7 @@ typedef enum yd__precision {
 typedef struct yd__device_settings {
     int index; /* among the visible GPUs */
     yd__precision precision;
+    bool trains;          /* only decides what is worth a warning */
     bool use_graphs;      /* whether graph_launch may capture a CUDA graph */
     bool reduces_on_host; /* all_reduce goes through `host`, even where NCCL could serve */
     int rank, world_size;
@@ -14339,15 +14341,22 @@ YD__SHARED void yd__predictor_set_threshold(yd__predictor *predictor, float thre
  */
 YD__SHARED void yd__predictor_keep_logits(yd__predictor *predictor);
 
-/* Queues the device's work on a batch whose recipes do not warp. `shape` is what the nets are
- * prepared for. The rows of the batch before stay valid until the next fetch. */
-YD__SHARED yd_status yd__predictor_queue(yd__predictor *predictor, const yd__net_shape *shape,
+/* Runs a batch whose recipes do not warp, and downloads the rows that passed the threshold. `shape`
+ * is what the nets are prepared for. */
+YD__SHARED yd_status yd__predictor_run(yd__predictor *predictor, const yd__net_shape *shape,
+                                       const yd__batch *batch, yd_error *err);
+
+/* The same in four parts. `begin` queues the first forward pass and `decode` the rest. `fetch`
+ * waits for the counts and queues the download of the rows, which then stay valid from `wait` until
+ * the next fetch. The next batch may begin before this one's fetch, but is decoded only after it.
+ */
+YD__SHARED yd_status yd__predictor_begin(yd__predictor *predictor, const yd__net_shape *shape,
                                          const yd__batch *batch, yd_error *err);
-/* Waits for the queued batch, and downloads the rows whose objectness passed the threshold. */
+YD__SHARED yd_status yd__predictor_decode(yd__predictor *predictor, const yd__net_shape *shape,
+                                          const yd__batch *batch, yd_error *err);
 YD__SHARED yd_status yd__predictor_fetch(yd__predictor *predictor, yd_error *err);
-/* The same in two halves, between which the next batch can be queued while the rows arrive. */
-YD__SHARED yd_status yd__predictor_fetch_async(yd__predictor *predictor, yd_error *err);
 YD__SHARED yd_status yd__predictor_wait(yd__predictor *predictor, yd_error *err);
+
 /* An image's rows, in the batch's pixels, by member and then by view. Safe from any thread. */
 YD__SHARED const float *yd__predictor_rows(const yd__predictor *predictor, int image, int *count);
 
@@ -16144,7 +16153,10 @@ static float *yd__decode_anchor(const yd__decode_op *op, int image, int level, i
             const float *logits =
                 (const float *)view->data + yd__anchor_offset(heads, view, image, anchor, y, x);
             const float object = logits[YD__PRED_OBJECT];
-            if (!(object > bound && yd__sigmoid(object) > op->threshold)) continue;
+            if (!(object > bound)) continue;
+            float best = logits[YD__PRED_CLASSES];
+            for (int i = YD__PRED_CLASSES; i < size; i++) best = YD__MAX(logits[i], best);
+            if (!(yd__sigmoid(object) * yd__sigmoid(best) > op->threshold)) continue;
             yd__anchor_decode_box(logits, yd__anchor_size(heads, level, anchor),
                                   heads->strides[level], y, x, row);
             for (int i = YD__PRED_OBJECT; i < size; i++) row[i] = yd__sigmoid(logits[i]);
@@ -22975,8 +22987,7 @@ static yd_status yd__detector_run_batch(yd__detector *d, int first, int end, yd_
     const double started = yd__seconds();
     yd__pool_run(d->settings.pool, batch.count, yd__detector_letterbox, d);
     const double prepared = yd__seconds();
-    YD__TRY(yd__predictor_queue(d->predictor, &shape, &batch, err));
-    YD__TRY(yd__predictor_fetch(d->predictor, err));
+    YD__TRY(yd__predictor_run(d->predictor, &shape, &batch, err));
     const double predicted = yd__seconds();
     yd__pool_run(d->settings.pool, batch.count, yd__detector_suppress, d);
     for (int i = 0; i < batch.count; i++)
@@ -23267,7 +23278,7 @@ struct yd__predictor {
     float *rows; /* from alloc_host: image i has rows [starts[i], starts[i + 1]) */
     size_t *starts;
     size_t row_capacity;
-    uint64_t fetched; /* the event after which `rows` has arrived */
+    uint64_t counted, fetched; /* the events after which `counts` and `rows` have arrived */
 };
 
 int yd__ensemble_grid(const yd__ensemble *ensemble)
@@ -23501,8 +23512,33 @@ static yd__batch yd__predictor_view_of(yd__predictor *p, int index, const yd__pr
     return view_batch;
 }
 
-yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
+static yd_status yd__predictor_forward(yd__predictor *p, int index, const yd__net_shape *shape,
+                                       const yd__batch *batch, yd_error *err)
+{
+    const yd__predictor_pass pass =
+        yd__predictor_pass_of(&p->ensemble, index, batch->height, batch->width);
+    if (pass.predictions == 0) return YD_OK; /* a model of one level */
+    const yd__batch view_batch = yd__predictor_view_of(p, index, &pass, batch);
+    yd__net *net = pass.member->net;
+    yd__net_shape view_shape = *shape;
+    view_shape.height = pass.height;
+    view_shape.width = pass.width;
+    YD__TRY(yd__net_prepare(net, &view_shape, err));
+    YD__TRY(yd__net_feed(net, &view_batch, err));
+    net->threshold = p->keeps_logits ? 0 : p->threshold;
+    yd__net_forward(net);
+    net->threshold = 0;
+    return YD_OK;
+}
+
+yd_status yd__predictor_begin(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
                               yd_error *err)
+{
+    return yd__predictor_forward(p, 0, shape, batch, err);
+}
+
+yd_status yd__predictor_decode(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
+                               yd_error *err)
 {
     yd__device *device = p->device;
     p->images = batch->count;
@@ -23516,24 +23552,17 @@ yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, cons
         const yd__predictor_pass pass =
             yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
         const size_t first = (size_t)index * p->most_images;
-        if (pass.predictions == 0) continue; /* a model of one level */
-        const yd__batch view_batch = yd__predictor_view_of(p, index, &pass, batch);
-        yd__net *net = pass.member->net;
-        yd__net_shape view_shape = *shape;
-        view_shape.height = pass.height;
-        view_shape.width = pass.width;
-        YD__TRY(yd__net_prepare(net, &view_shape, err));
-        YD__TRY(yd__net_feed(net, &view_batch, err));
-        net->threshold = p->keeps_logits ? 0 : p->threshold;
-        yd__net_forward(net);
-        net->threshold = 0;
-        const yd__decode_op decode = {yd__predictor_kept_levels(yd__net_heads(net), pass.view),
-                                      p->threshold, rows, p->device_counts + first};
+        if (pass.predictions == 0) continue;
+        if (index > 0) YD__TRY(yd__predictor_forward(p, index, shape, batch, err));
+        const yd__head_outputs heads = yd__net_heads(pass.member->net);
+        const yd__decode_op decode = {yd__predictor_kept_levels(heads, pass.view), p->threshold,
+                                      rows, p->device_counts + first};
         pass.member->model->head->decode(device, &decode);
         device->ops->download(device, p->counts + first, p->device_counts + first,
                               p->images * sizeof(int32_t));
         rows += p->images * pass.predictions * yd__predictor_row_size(&p->ensemble);
     }
+    p->counted = device->ops->event_record(device);
     return YD_OK;
 }
 
@@ -23578,10 +23607,10 @@ static void yd__predictor_walk(yd__predictor *p, yd__predictor_step step)
     }
 }
 
-yd_status yd__predictor_fetch_async(yd__predictor *p, yd_error *err)
+yd_status yd__predictor_fetch(yd__predictor *p, yd_error *err)
 {
     yd__device *device = p->device;
-    YD__TRY(yd__device_finish(device, err));
+    YD__TRY(device->ops->event_wait(device, p->counted, err));
     yd__predictor_walk(p, YD__PREDICTOR_COUNT);
     const size_t row_bytes = yd__predictor_row_size(&p->ensemble) * sizeof(float);
     const size_t rows = p->starts[p->images];
@@ -23601,9 +23630,12 @@ yd_status yd__predictor_wait(yd__predictor *p, yd_error *err)
     return p->device->ops->event_wait(p->device, p->fetched, err);
 }
 
-yd_status yd__predictor_fetch(yd__predictor *p, yd_error *err)
+yd_status yd__predictor_run(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
+                            yd_error *err)
 {
-    YD__TRY(yd__predictor_fetch_async(p, err));
+    YD__TRY(yd__predictor_begin(p, shape, batch, err));
+    YD__TRY(yd__predictor_decode(p, shape, batch, err));
+    YD__TRY(yd__predictor_fetch(p, err));
     return yd__predictor_wait(p, err);
 }
 
@@ -31597,7 +31629,8 @@ YD__SHARED yd_status yd__val_order(const yd__dataset *dataset, int image_size, i
 
 /* ======== src/train/data/loader.h, continued ======== */
 
-enum { YD__LOADER_MAX_IN_USE = 2 };
+/* How many batches the caller may hold at once. */
+enum { YD__LOADER_TRAIN_IN_USE = 2, YD__LOADER_VAL_IN_USE = 3 };
 
 typedef struct yd__loader yd__loader;
 
@@ -31627,8 +31660,8 @@ YD__SHARED yd_status yd__loader_open_val(const yd__loader_settings *settings,
                                          const yd__val_image *order, const yd__val_chunk *chunks,
                                          int chunk_count, yd__loader **loader, yd_error *err);
 
-/* Waits for the next batch, which stays valid until it is released; NULL after the last one. The
- * caller may hold YD__LOADER_MAX_IN_USE at once. After a failure, the loader can only be closed. */
+/* Waits for the next batch, which stays valid until it is released; NULL after the last one.
+ * After a failure, the loader can only be closed. */
 YD__SHARED yd_status yd__loader_next(yd__loader *loader, const yd__batch **batch, yd_error *err);
 /* Releases the oldest batch that is in use. */
 YD__SHARED void yd__loader_release(yd__loader *loader);
@@ -47687,7 +47720,7 @@ YD__COLD_END
 
 enum {
     YD__LOADER_PREFETCH = 2, /* batches, besides those in use */
-    YD__LOADER_SLOTS = YD__LOADER_MAX_IN_USE + YD__LOADER_PREFETCH,
+    YD__LOADER_SLOTS = YD__LOADER_VAL_IN_USE + YD__LOADER_PREFETCH,
     YD__LOADER_ALIGN = 64
 };
 
@@ -47717,7 +47750,7 @@ struct yd__loader {
 
     /* Batch b is in slot b % slot_count; released <= taken <= planned. */
     yd__loader_slot slots[YD__LOADER_SLOTS];
-    int slot_count;
+    int slot_count, most_in_use;
     int64_t released, taken, planned;
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_batch;
@@ -47892,7 +47925,7 @@ yd_status yd__loader_next(yd__loader *loader, const yd__batch **batch, yd_error 
 {
     *batch = NULL;
     if (loader->taken == loader->planned && !yd__loader_has_more(loader)) return YD_OK;
-    if (loader->taken - loader->released == YD__LOADER_MAX_IN_USE)
+    if (loader->taken - loader->released == loader->most_in_use)
         return YD__FAIL(err, YD_ERR_ARG, "release a batch before taking another");
     yd__loader_slot *slot = yd__loader_slot_of(loader, loader->taken);
     pthread_mutex_lock(&loader->lock);
@@ -47915,14 +47948,16 @@ void yd__loader_release(yd__loader *loader)
 
 /* Opening and closing */
 
-static yd__loader *yd__loader_create(const yd__loader_settings *settings, yd__resize_filter filter)
+static yd__loader *yd__loader_create(const yd__loader_settings *settings, yd__resize_filter filter,
+                                     int most_in_use)
 {
     yd__loader *loader = YD__NEW(yd__loader, 1);
     if (!loader) return NULL;
     yd__fetcher fetcher = {settings->dataset, settings->image_size, filter, settings->cache};
     loader->fetcher = fetcher;
     loader->device = settings->device;
-    loader->slot_count = YD__LOADER_MAX_IN_USE + (settings->workers > 0 ? YD__LOADER_PREFETCH : 0);
+    loader->most_in_use = most_in_use;
+    loader->slot_count = most_in_use + (settings->workers > 0 ? YD__LOADER_PREFETCH : 0);
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->has_work, NULL);
     pthread_cond_init(&loader->has_batch, NULL);
@@ -47961,7 +47996,7 @@ yd_status yd__loader_open_train(const yd__loader_settings *settings, const yd__t
     if (stream->first_batch < 0 || stream->first_batch >= yd__stream_batches(stream, images))
         return YD__FAIL(err, YD_ERR_ARG, "an epoch of %d images in batches of %d has no batch %d",
                         images, stream->batch_size, stream->first_batch);
-    yd__loader *made = yd__loader_create(settings, YD__RESIZE_BILINEAR);
+    yd__loader *made = yd__loader_create(settings, YD__RESIZE_BILINEAR, YD__LOADER_TRAIN_IN_USE);
     if (made) made->order = YD__NEW(int, images);
     if (!made || !made->order) {
         yd__loader_close(made);
@@ -47978,8 +48013,8 @@ yd_status yd__loader_open_val(const yd__loader_settings *settings, const yd__val
 {
     *loader = NULL;
     const bool is_bilinear = settings->dataset->conventions.is_always_bilinear;
-    yd__loader *made =
-        yd__loader_create(settings, is_bilinear ? YD__RESIZE_BILINEAR : YD__RESIZE_AREA);
+    yd__loader *made = yd__loader_create(
+        settings, is_bilinear ? YD__RESIZE_BILINEAR : YD__RESIZE_AREA, YD__LOADER_VAL_IN_USE);
     if (!made) return YD__FAIL_MEMORY(err);
     made->val_order = order;
     made->chunks = chunks;
@@ -57578,6 +57613,7 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
                                                        const yd__rank_options *options)
 {
     yd__device_settings settings = YD__ZERO;
+    settings.trains = options->trains;
     settings.use_graphs = !options->device.no_graph;
     settings.reduces_on_host = yd__group_options_stages(&options->group);
     settings.rank = yd_group_rank(session->group);
@@ -60602,8 +60638,9 @@ YD__COLD_END
 
 /* ======== src/train/val/validator.c ======== */
 
-/* Each rank takes a contiguous shard of the validation order and cuts it into chunks. The device
- * runs a chunk while the host does NMS and matching on the one before. Results are all-gathered per
+/* Each rank takes a contiguous shard of the validation order and cuts it into chunks. While the
+ * device runs a chunk, the host matches the last but one and then waits for the one before, so the
+ * device always has work. Results are all-gathered per
  * image and in that order, so the metrics do not depend on the world size. */
 
 #include <string.h>
@@ -60645,7 +60682,9 @@ typedef struct yd__validator {
 
     yd__pool *pool;
     yd__nms_settings nms_settings;
-    yd__nms *nms; /* per thread */
+    yd__nms *nms;             /* per thread */
+    const yd__batch *decoded; /* held from the loader, until it is the output's; or NULL */
+    const yd__val_image *decoded_images;
     yd__validator_output output;
     yd__buffer matches, image_results; /* of the shard so far */
     yd__validation_time time;
@@ -60774,15 +60813,9 @@ static void yd__validator_close(yd__validator *v)
     yd__arena_free(&v->arena);
 }
 
-/* Queues all the device's work on a chunk, up to the download of its loss. */
-static yd_status yd__validator_queue(yd__validator *v, const yd__val_chunk *chunk,
-                                     const yd__batch *batch, yd_error *err)
+static void yd__validator_queue_loss(yd__validator *v, const yd__val_chunk *chunk)
 {
     yd__device *device = v->device;
-    const yd__net_shape shape = yd__validator_net_shape(v, chunk);
-    YD__TRY(yd__predictor_queue(v->predictor, &shape, batch, err));
-    if (!v->settings->loss) return YD_OK;
-
     const size_t levels = (size_t)v->model->level_count;
     yd__loss_op loss = yd__net_loss_op(v->ensemble->members[0].net);
     loss.settings = *v->settings->loss;
@@ -60790,7 +60823,6 @@ static yd_status yd__validator_queue(yd__validator *v, const yd__val_chunk *chun
     yd__criterion_of(v->model)->evaluate(device, &loss);
     device->ops->download(device, v->sums + (chunk->first - v->shard.first) * levels,
                           v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
-    return YD_OK;
 }
 
 static yd__ground_truth yd__validator_ground_truth(const yd__label *label,
@@ -60929,6 +60961,17 @@ static yd_status yd__validator_match_chunk(yd__validator *v, yd_error *err)
     return YD_OK;
 }
 
+/* Moves the chunks in flight on by one: the output is matched, and the decoded one fetched. */
+static yd_status yd__validator_advance(yd__validator *v, yd_error *err)
+{
+    YD__TRY(yd__validator_match_chunk(v, err));
+    if (!v->decoded) return YD_OK;
+    v->output.batch = v->decoded;
+    v->output.images = v->decoded_images;
+    v->decoded = NULL;
+    return yd__predictor_fetch(v->predictor, err);
+}
+
 /* The progress line extrapolates from this rank, which saves a collective per chunk. */
 static yd_status yd__validator_run_shard(yd__validator *v, yd__progress *progress, yd_error *err)
 {
@@ -60942,16 +60985,18 @@ static yd_status yd__validator_run_shard(yd__validator *v, yd__progress *progres
         v->time.loading += yd__seconds() - asked;
 
         const yd__val_chunk *chunk = &v->chunks[i];
-        YD__TRY(yd__validator_queue(v, chunk, batch, err));
-        YD__TRY(yd__validator_match_chunk(v, err));
-        YD__TRY(yd__predictor_fetch_async(v->predictor, err));
-        v->output.batch = batch;
-        v->output.images = &v->order[chunk->first];
+        const yd__net_shape shape = yd__validator_net_shape(v, chunk);
+        YD__TRY(yd__predictor_begin(v->predictor, &shape, batch, err));
+        YD__TRY(yd__validator_advance(v, err));
+        YD__TRY(yd__predictor_decode(v->predictor, &shape, batch, err));
+        if (v->settings->loss) yd__validator_queue_loss(v, chunk);
+        v->decoded = batch;
+        v->decoded_images = &v->order[chunk->first];
         YD__TRY(yd__group_advance(v->session->group, err));
         int done = chunk->first + chunk->count - v->shard.first;
         yd__progress_update(progress, progress->total * done / v->shard.count, NULL);
     }
-    YD__TRY(yd__validator_match_chunk(v, err));
+    while (v->decoded || v->output.batch) YD__TRY(yd__validator_advance(v, err));
     v->time.inference = yd__seconds() - started - v->time.loading - v->time.nms;
     return YD_OK;
 }

@@ -842,8 +842,9 @@ typedef struct yd__head_outputs {
     const float *anchors; /* (level, anchor, 2), in cells */
 } yd__head_outputs;
 
-/* Keeps the predictions whose objectness is above `threshold`, in the order level, anchor, y, x. A
- * row is centre and size in pixels, objectness, and the class probabilities. */
+/* Keeps the predictions whose objectness times their best class is above `threshold`, in the order
+ * level, anchor, y, x. A row is centre and size in pixels, objectness, and the class probabilities.
+ */
 typedef struct yd__decode_op {
     yd__head_outputs heads;
     float threshold;
@@ -863,6 +864,7 @@ typedef enum yd__precision {
 typedef struct yd__device_settings {
     int index; /* among the visible GPUs */
     yd__precision precision;
+    bool trains;          /* only decides what is worth a warning */
     bool use_graphs;      /* whether graph_launch may capture a CUDA graph */
     bool reduces_on_host; /* all_reduce goes through `host`, even where NCCL could serve */
     int rank, world_size;
@@ -5022,12 +5024,18 @@ YD__ON_DEVICE void yd__conv_store_lanes(T *to, yd__pack<T, N> pack, int count)
 
 enum yd__conv_pass { YD__CONV_FPROP, YD__CONV_DGRAD, YD__CONV_WGRAD, YD__CONV_PASSES };
 /* The first YD__CONV_ALGOS are alternatives. The depthwise one has its shapes to itself. */
-enum yd__conv_algo { YD__CONV_TENSOR, YD__CONV_CUBLAS, YD__CONV_SIMPLE, YD__CONV_DEPTHWISE };
+enum yd__conv_algo {
+    YD__CONV_TENSOR,
+    YD__CONV_FMA,
+    YD__CONV_CUBLAS,
+    YD__CONV_SIMPLE,
+    YD__CONV_DEPTHWISE
+};
 enum { YD__CONV_ALGOS = YD__CONV_DEPTHWISE };
 
 static inline const char *yd__conv_algo_name(int algo)
 {
-    static const char *const names[] = {"tensor", "cublas", "simple", "depthwise"};
+    static const char *const names[] = {"tensor", "fma", "cublas", "simple", "depthwise"};
     return names[algo];
 }
 
@@ -5036,8 +5044,13 @@ enum { YD__CONV_TILES = 4 };
 
 struct yd__conv_choice {
     yd__conv_algo algo;
-    int tile; /* on tensor cores */
+    int tile; /* of the tensor and fma algorithms */
 };
+
+static inline bool yd__conv_has_tiles(yd__conv_algo algo)
+{
+    return algo == YD__CONV_TENSOR || algo == YD__CONV_FMA;
+}
 
 /* What else runs on tensor cores. The start-up check can reject each alone. */
 enum yd__fast_path {
@@ -5073,6 +5086,9 @@ struct yd__conv_tile_shape {
 YD__SHARED int yd__tensor_igemm_tile(const yd__cuda *cuda, const yd__view &target);
 YD__SHARED yd__conv_tile_shape yd__tensor_igemm_shape(int tile);
 YD__SHARED void yd__tensor_fprop(yd__cuda *cuda, const yd__conv_op *op, int tile);
+
+/* conv_fma.cu: has the same tiles. */
+YD__SHARED void yd__fma_fprop(yd__cuda *cuda, const yd__conv_op *op, int tile);
 
 /* conv_cublas.cu: needs an aligned y. */
 YD__SHARED yd_status yd__blas_open(yd__cuda *cuda, yd_error *err);
@@ -5522,7 +5538,7 @@ static inline bool yd__conv_may_take(const yd__cuda *cuda, const yd__conv_op *op
     return cuda->algos->usable[algo] && !yd__conv_is_depthwise(op->conv);
 }
 
-/* The fastest algorithm that passed the start-up check: "tensor", "cublas" or "simple". */
+/* The fastest algorithm that passed the start-up check: "tensor", "fma", "cublas" or "simple". */
 YD__SHARED const char *yd__conv_best_algo_name(const yd__cuda *cuda);
 
 #endif
@@ -5675,8 +5691,7 @@ const char *yd__conv_best_algo_name(const yd__cuda *cuda)
     return yd__conv_algo_name(algo);
 }
 
-static bool yd__conv_fits_tensor_cores(const yd__cuda *cuda, const yd__conv_op *op,
-                                       yd__conv_pass pass)
+static bool yd__conv_fits_tiles(const yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass)
 {
     if (pass == YD__CONV_DGRAD) return yd__conv_is_aligned(cuda, op->x);
     return yd__conv_reads_packs(cuda, yd__conv_forward_igemm(cuda, op)) &&
@@ -5699,7 +5714,11 @@ static yd__conv_algo yd__conv_choose_algo(const yd__cuda *cuda, const yd__conv_o
     const bool *usable = cuda->algos->usable;
     if (yd__conv_is_depthwise(op->conv)) return YD__CONV_DEPTHWISE;
     if (!yd__conv_is_aligned(cuda, op->y)) return YD__CONV_SIMPLE;
-    if (usable[YD__CONV_TENSOR] && yd__conv_fits_tensor_cores(cuda, op, pass) &&
+    /* In training cuBLAS takes a whole batch at once, and there is no epilogue to fuse. */
+    if (usable[YD__CONV_FMA] && pass == YD__CONV_FPROP && yd__conv_fits_tiles(cuda, op, pass) &&
+        !(usable[YD__CONV_CUBLAS] && (op->stats || op->accumulator)))
+        return YD__CONV_FMA;
+    if (usable[YD__CONV_TENSOR] && yd__conv_fits_tiles(cuda, op, pass) &&
         !(usable[YD__CONV_CUBLAS] && yd__conv_suits_cublas(op, pass)))
         return YD__CONV_TENSOR;
     return usable[YD__CONV_CUBLAS] ? YD__CONV_CUBLAS : YD__CONV_SIMPLE;
@@ -5717,7 +5736,10 @@ static void yd__fprop_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_choice
     } else if (choice.algo == YD__CONV_DEPTHWISE) {
         yd__depthwise_fprop(cuda, op);
     } else {
-        (choice.algo == YD__CONV_CUBLAS ? yd__blas_fprop : yd__simple_fprop)(cuda, op);
+        if (choice.algo == YD__CONV_FMA)
+            yd__fma_fprop(cuda, op, choice.tile);
+        else
+            (choice.algo == YD__CONV_CUBLAS ? yd__blas_fprop : yd__simple_fprop)(cuda, op);
         yd__conv_sum_channels(cuda, op->y, yd__conv_begin_stats(cuda, op));
     }
     yd__conv_finish_stats(cuda, op);
@@ -5732,7 +5754,7 @@ yd__conv_choice yd__conv_choose(const yd__cuda *cuda, const yd__conv_op *op,
                                 const yd__conv_runner &runner)
 {
     const yd__conv_algo algo = yd__conv_choose_algo(cuda, op, runner.pass);
-    return {algo, algo == YD__CONV_TENSOR ? runner.choose_tile(cuda, op) : 0};
+    return {algo, yd__conv_has_tiles(algo) ? runner.choose_tile(cuda, op) : 0};
 }
 
 bool yd__conv_fits_int_indices(const yd__conv_op *op)
@@ -6349,6 +6371,531 @@ void yd__depthwise_dgrad(yd__cuda *cuda, const yd__conv_op *op)
         yd__depthwise_run(cuda, op, yd__conv_backward_igemm(cuda, op, phase), true);
 }
 
+/* ======== src/cuda/infer/conv_fma.cu ======== */
+
+/* The forward pass in fp32, on the FMA units. It has the tensor algorithm's tiles, ring and loader,
+ * with 16 terms to a step, and a thread keeps the sums that it would there. */
+
+/* ======== src/cuda/infer/conv_tensor.cuh ======== */
+
+/* What the tiled kernels of the forward pass and the data gradient share. A tile's rows are cells,
+ * its columns are the target's channels, and the terms are a patch, which is gathered as it is
+ * copied. */
+#ifndef YD__CUDA_INFER_CONV_TENSOR_CUH
+#define YD__CUDA_INFER_CONV_TENSOR_CUH
+
+
+/* ======== src/cuda/infer/conv_tile.cuh ======== */
+
+/* The main loop of every tensor-core kernel: four warps multiply one tile, 32 terms at a step.
+ *
+ * A step's operands fill one stage of a ring in shared memory. A stage is panels of 32 lines of 64
+ * bytes: first A's, then B's. The 128 threads copy a panel at once, one pack each. A line is 32
+ * terms of one row or column of the tile; or, when the operands are transposed, one term of 32 rows
+ * or columns. */
+#ifndef YD__CUDA_INFER_CONV_TILE_CUH
+#define YD__CUDA_INFER_CONV_TILE_CUH
+
+enum {
+    YD__TILE_THREADS = 128,
+    YD__TILE_STEP = 32, /* terms; also the lines of a panel, and the elements of a line */
+    YD__TILE_LANES = 8, /* the elements of a pack */
+    YD__TILE_LINE_PACKS = YD__TILE_STEP / YD__TILE_LANES,
+    YD__TILE_LINE_BYTES = YD__TILE_LINE_PACKS * YD__PACK_BYTES,
+    YD__TILE_PANEL_BYTES = YD__TILE_STEP * YD__TILE_LINE_BYTES
+};
+
+/* A coordinate that no tap brings back inside a view. Two of them still add up in an int. */
+enum { YD__TILE_OUTSIDE = -(1 << 29) };
+
+/* `Residents` is how many blocks share a multiprocessor's registers. */
+template <int Rows, int Columns, int WarpsDown, int Residents> struct yd__tiling {
+    static constexpr int rows = Rows, columns = Columns, min_blocks = Residents;
+    static constexpr int warps_down = WarpsDown;
+    static constexpr int warp_rows = Rows / WarpsDown, warp_columns = Columns * WarpsDown / 4;
+    static constexpr int row_panels = Rows / YD__TILE_STEP, column_panels = Columns / YD__TILE_STEP;
+    static constexpr int stage_bytes = (Rows + Columns) * YD__TILE_LINE_BYTES;
+
+    /* Place [i][j][2 * h + e] is the row 16 * i + 8 * h + lane / 4 of the warp's part of the tile,
+     * and its column 8 * j + 2 * (lane % 4) + e. */
+    using sums = float[warp_rows / 16][warp_columns / 8][4];
+
+    YD__ON_DEVICE int warp_row()
+    {
+        return (int)threadIdx.x / YD__WARP % WarpsDown * warp_rows;
+    }
+    YD__ON_DEVICE int warp_column()
+    {
+        return (int)threadIdx.x / YD__WARP / WarpsDown * warp_columns;
+    }
+};
+
+/* Where a pack lies among lines of `Packs` packs. The swizzle spreads the same pack of any 8
+ * neighbouring lines over all the banks, so that neither ldmatrix nor the copies conflict. */
+template <int Packs> YD__ON_DEVICE int yd__tile_offset(int line, int pack)
+{
+    static_assert(Packs == 4 || Packs % 8 == 0, "the swizzle must stay within a line");
+    return (line * Packs + (pack ^ (Packs == 4 ? line >> 1 & 3 : line & 7))) * YD__PACK_BYTES;
+}
+
+/* The line and pack that this thread copies in every panel. */
+YD__ON_DEVICE int yd__tile_own_line()
+{
+    return (int)threadIdx.x / YD__TILE_LINE_PACKS;
+}
+
+YD__ON_DEVICE int yd__tile_own_pack()
+{
+    return (int)threadIdx.x % YD__TILE_LINE_PACKS;
+}
+
+/* Row `index` of a matrix, in one wide multiply-add. */
+template <typename T> YD__ON_DEVICE const T *yd__tile_row(const T *first, int index, int pitch)
+{
+    return (const T *)((const char *)first +
+                       (uint64_t)(uint32_t)index * (uint32_t)(pitch * sizeof(T)));
+}
+
+/* Loads one half of a step for `Count` fragments of 16 rows or columns. Each is four 8x8 matrices,
+ * and this lane points at the one that is `outer` rows or columns and `term` terms in. */
+template <bool Transposed, int Count>
+YD__ON_DEVICE void yd__tile_load_fragments(uint32_t (&fragments)[Count][4], const char *stage,
+                                           int outer, int term, int which_half)
+{
+    constexpr int packs = YD__TILE_LINE_PACKS, sixteen_lines = 16 * YD__TILE_LINE_BYTES;
+    const int line = (int)threadIdx.x % 8;
+#pragma unroll
+    for (int i = 0; i < Count; i++) {
+        /* The swizzle repeats every 8 lines, so whole lines are constants in the instruction. */
+        const int first = outer + 16 * i, within = first % YD__TILE_STEP;
+        const int offset = Transposed
+                               ? yd__tile_offset<packs>(first - within + term + line, within / 8) +
+                                     which_half * sixteen_lines
+                               : yd__tile_offset<packs>(outer + line, term / 8 + 2 * which_half) +
+                                     i * sixteen_lines;
+        yd__load_matrices<Transposed>(fragments[i], stage + offset);
+    }
+}
+
+/* A warp's operands for 16 terms. */
+template <typename T, typename Tile, bool Transposed> struct yd__tile_operands {
+    uint32_t a[Tile::warp_rows / 16][4], b[Tile::warp_columns / 16][4];
+
+    __device__ __forceinline__ void load(const char *stage, int which_half)
+    {
+        const int low = (int)threadIdx.x & 8, high = (int)threadIdx.x / 2 & 8;
+        yd__tile_load_fragments<Transposed>(a, stage, Tile::warp_row() + low, high, which_half);
+        yd__tile_load_fragments<Transposed>(b, stage, Tile::rows + Tile::warp_column() + high, low,
+                                            which_half);
+    }
+
+    __device__ __forceinline__ void multiply(typename Tile::sums &sums) const
+    {
+#pragma unroll
+        for (int j = 0; j < Tile::warp_columns / 8; j++)
+#pragma unroll
+            for (int i = 0; i < Tile::warp_rows / 16; i++)
+                yd__mma<T>(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+    }
+};
+
+/* Waits until the oldest stage in flight is there for the whole block. */
+template <typename Feeder> YD__ON_DEVICE void yd__tile_wait(Feeder &loader, int stages, char *own)
+{
+    if (stages == 4)
+        yd__copy_wait<2>();
+    else if (stages == 3)
+        yd__copy_wait<1>();
+    else
+        yd__copy_wait<0>();
+    loader.arrive(own);
+    __syncthreads();
+}
+
+/* Adds `steps` steps to `sums`, each term in order. Copies run stages - 1 steps ahead, and operands
+ * half a step ahead, so that the tensor cores have work across the one barrier of a step.
+ *
+ * `loader.fetch(to)` starts the copies of the next step, this thread's pack of panel p going to
+ * to + p * YD__TILE_PANEL_BYTES. `loader.arrive(to)` may rewrite this thread's packs once they are
+ * there, and is also called once after the last step. `loader.inspect(stage)` may read a stage that
+ * has arrived. Shared memory holds min(stages, steps) stages. It must be free before, and is free
+ * after. */
+template <typename T, typename Tile, bool Transposed, typename Feeder>
+YD__ON_DEVICE void yd__tile_mainloop(Feeder &loader, int steps, int stages,
+                                     typename Tile::sums &sums)
+{
+    if (steps == 0) return;
+    char *ring = yd__shared_memory();
+    char *own =
+        ring + yd__tile_offset<YD__TILE_LINE_PACKS>(yd__tile_own_line(), yd__tile_own_pack());
+#pragma unroll 1
+    for (int step = 0; step < stages - 1; step++) {
+        if (step < steps) loader.fetch(own + step * Tile::stage_bytes);
+        yd__copy_commit();
+    }
+    yd__tile_wait(loader, stages, own);
+
+    const int last = (stages - 1) * Tile::stage_bytes;
+    int reading = 0, writing = last;
+    yd__tile_operands<T, Tile, Transposed> first, second;
+    first.load(ring, 0);
+#pragma unroll 1
+    for (int left = steps; left > 0; left--) {
+        second.load(ring + reading, 1);
+        if (left >= stages) loader.fetch(own + writing);
+        yd__copy_commit();
+        first.multiply(sums);
+        loader.inspect(ring + reading);
+        writing = reading;
+        reading = reading == last ? 0 : reading + Tile::stage_bytes;
+        yd__tile_wait(loader, stages, own + reading);
+        if (left > 1) first.load(ring + reading, 0);
+        second.multiply(sums);
+    }
+}
+
+/* One kernel, for both element types. */
+template <typename Job> struct yd__tile_kernel {
+    yd__conv_tile_shape shape;
+    int min_blocks;
+    void (*fp16)(Job), (*bf16)(Job);
+};
+
+template <typename Job>
+static void yd__tile_launch(yd__cuda *cuda, const char *name, const yd__tile_kernel<Job> &kernel,
+                            int blocks, size_t shared_bytes, const Job &job)
+{
+    yd__cuda_launch(cuda, name,
+                    cuda->device.precision == YD__PRECISION_FP16 ? kernel.fp16 : kernel.bf16,
+                    dim3((unsigned)blocks), YD__TILE_THREADS, shared_bytes, job);
+}
+
+/* As many as let two blocks of the largest tile share a multiprocessor: 2 on sm_75, whose copies
+ * are not asynchronous anyway, 3 on sm_86 and sm_89, and 4 on sm_80 and sm_90. */
+static inline int yd__tile_stages(const yd__cuda *cuda)
+{
+    const size_t fit = cuda->gpu.shared_bytes / (2 * 256 * YD__TILE_LINE_BYTES);
+    return fit < 3 ? 2 : fit < 4 ? 3 : 4;
+}
+
+static inline size_t yd__tile_ring_bytes(const yd__cuda *cuda, yd__conv_tile_shape shape, int steps)
+{
+    const int stages = yd__tile_stages(cuda);
+    return (size_t)YD__MIN(stages, steps) * (shape.rows + shape.columns) * YD__TILE_LINE_BYTES;
+}
+
+static inline int yd__tile_count(yd__conv_tile_shape shape, int rows, int columns)
+{
+    return YD__CEIL_DIV(rows, shape.rows) * YD__CEIL_DIV(columns, shape.columns);
+}
+
+/* The tile that gives the busiest of `workers` the least to do. Bringing in an operand is counted
+ * as 64 products, about what a multiprocessor multiplies in the time that L2 delivers one. */
+template <typename Job>
+static int yd__tile_choose(const yd__tile_kernel<Job> (&kernels)[YD__CONV_TILES], int rows,
+                           int columns, int workers)
+{
+    int best = 0;
+    int64_t least = INT64_MAX;
+    for (int tile = 0; tile < YD__CONV_TILES; tile++) {
+        const yd__conv_tile_shape shape = kernels[tile].shape;
+        const int64_t each = shape.rows * shape.columns + 64 * (shape.rows + shape.columns);
+        const int64_t cost = each * YD__CEIL_DIV(yd__tile_count(shape, rows, columns), workers);
+        if (cost >= least) continue;
+        least = cost;
+        best = tile;
+    }
+    return best;
+}
+
+#endif
+
+/* ======== src/cuda/infer/conv_tensor.cuh, continued ======== */
+
+/* The phases of a stride of 2 share their source and interleave their targets. In one launch they
+ * meet in L2, and each tensor crosses the memory bus once. */
+enum { YD__TENSOR_JOINT_IGEMMS = 4 };
+
+struct yd__tensor_igemm {
+    yd__cuda_igemm igemm;
+    yd__conv_radices patch; /* the packs of a tap, then the taps of a row */
+};
+
+struct yd__tensor_job {
+    yd__tensor_igemm igemms[YD__TENSOR_JOINT_IGEMMS];
+    yd__conv_radices blocks; /* tiles of channels, then implicit GEMMs */
+    int stages;
+    yd__conv_epilogue epilogue;
+};
+
+template <typename T, typename Tile> struct yd__tensor_loader {
+    static constexpr int lanes = yd__pack_lanes<T>;
+    const yd__cuda_igemm &igemm;
+    const yd__conv_radices &patch;
+    yd__conv_digits at, step; /* of this thread's pack in the patch */
+    int term;
+    int y[Tile::row_panels], x[Tile::row_panels], pixel[Tile::row_panels]; /* of the first tap */
+    int weight_rows[Tile::column_panels];
+
+    __device__ __forceinline__ yd__tensor_loader(const yd__tensor_igemm &of, int first_cell,
+                                                 int first_channel)
+        : igemm(of.igemm), patch(of.patch), at(yd__conv_digits_of(yd__tile_own_pack(), patch)),
+          step(yd__conv_digits_of(YD__TILE_LINE_PACKS, patch)), term(yd__tile_own_pack() * lanes)
+    {
+#pragma unroll
+        for (int p = 0; p < Tile::row_panels; p++) {
+            const int cell = first_cell + p * YD__TILE_STEP + yd__tile_own_line();
+            const yd__conv_digits place =
+                yd__conv_digits_of(min(cell, igemm.cells - 1), igemm.grid);
+            y[p] = igemm.y.source_start + place.middle * igemm.y.source_step;
+            x[p] = igemm.x.source_start + place.low * igemm.x.source_step;
+            pixel[p] = (place.high * igemm.source.h + y[p]) * igemm.source.w + x[p];
+            if (cell >= igemm.cells) y[p] = YD__TILE_OUTSIDE;
+        }
+        /* Columns past the last channel repeat it, and are never stored. */
+#pragma unroll
+        for (int p = 0; p < Tile::column_panels; p++)
+            weight_rows[p] =
+                min(first_channel + p * YD__TILE_STEP + yd__tile_own_line(), igemm.target.c - 1);
+    }
+
+    /* What lies outside the source, or past the end of the patch, becomes zeros. */
+    __device__ __forceinline__ void fetch_patches(char *to, bool live, int bytes) const
+    {
+        const int down = live ? at.high * igemm.y.tap_reach : (int)YD__TILE_OUTSIDE;
+        const int across = at.middle * igemm.x.tap_reach;
+        const int away = at.high * igemm.y.tap_reach * igemm.source.w + across;
+        const T *source = (const T *)igemm.source.data + at.low * lanes;
+#pragma unroll
+        for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
+            const bool inside = yd__conv_is_inside(igemm.source, y[p] + down, x[p] + across);
+            yd__copy_async_cached(
+                to, yd__tile_row(source, inside ? pixel[p] + away : 0, igemm.source.pitch),
+                inside ? bytes : 0);
+        }
+    }
+
+    __device__ __forceinline__ void fetch(char *to)
+    {
+        const bool live = term < igemm.length;
+        /* Junk past the last channel must not come in, but a copy of a constant size is cheaper. */
+        if (igemm.source.c == igemm.depth)
+            fetch_patches(to, live, YD__PACK_BYTES);
+        else
+            fetch_patches(
+                to, live,
+                min((igemm.source.c - at.low * lanes) * (int)sizeof(T), (int)YD__PACK_BYTES));
+        to += Tile::row_panels * YD__TILE_PANEL_BYTES;
+        const T *weights = (const T *)igemm.weights + (live ? term : 0);
+#pragma unroll
+        for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES)
+            yd__copy_async(to, yd__tile_row(weights, weight_rows[p], igemm.weight_pitch),
+                           live ? YD__PACK_BYTES : 0);
+        yd__conv_digits_add(at, step, patch);
+        term += YD__TILE_LINE_PACKS * lanes;
+    }
+
+    __device__ __forceinline__ void arrive(char *) const
+    {
+    }
+
+    __device__ __forceinline__ void inspect(const char *) const
+    {
+    }
+};
+
+template <typename Tile>
+YD__ON_DEVICE void yd__tensor_scale(typename Tile::sums &sums, const yd__conv_epilogue &epilogue,
+                                    int first_channel, int channels)
+{
+    const int first = first_channel + Tile::warp_column() + (int)threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int column = 0; column < Tile::warp_columns / 4; column++) {
+        const int j = column / 2, e = column % 2, channel = min(first + 8 * j + e, channels - 1);
+        const float scale = epilogue.scale ? epilogue.scale[channel] : 1.0f;
+        const float shift = epilogue.shift ? epilogue.shift[channel] : 0.0f;
+#pragma unroll
+        for (int row = 0; row < Tile::warp_rows / 8; row++) {
+            float &sum = sums[row / 2][j][row % 2 * 2 + e];
+            sum = sum * scale + shift;
+        }
+    }
+}
+
+/* The finished tile is staged in shared memory, a line per cell. */
+template <typename T, typename Tile> YD__ON_DEVICE T *yd__tensor_staged(int row, int column)
+{
+    const int offset =
+        yd__tile_offset<Tile::columns / YD__TILE_LANES>(row, column / YD__TILE_LANES);
+    return (T *)(yd__shared_memory() + offset) + column % YD__TILE_LANES;
+}
+
+template <typename T, typename Tile>
+YD__ON_DEVICE void yd__tensor_stage(const typename Tile::sums &sums)
+{
+    const int lane = (int)threadIdx.x % YD__WARP;
+#pragma unroll
+    for (int j = 0; j < Tile::warp_columns / 8; j++) {
+        T *to = yd__tensor_staged<T, Tile>(Tile::warp_row() + lane / 4,
+                                           Tile::warp_column() + 8 * j + lane % 4 * 2);
+#pragma unroll
+        for (int row = 0; row < Tile::warp_rows / 8; row++) {
+            const float pair[2] = {sums[row / 2][j][row % 2 * 2],
+                                   sums[row / 2][j][row % 2 * 2 + 1]};
+            yd__store_floats(to + 8 * row * Tile::columns, pair);
+        }
+    }
+}
+
+/* A table of kernels, in the order of yd__tensor_igemm_tile. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a template's name takes none */
+#define YD__TENSOR_TILES(entry)                                                                    \
+    {                                                                                              \
+        entry<yd__tiling<128, 128, 2, 2>>(), entry<yd__tiling<128, 64, 2, 3>>(),                   \
+            entry<yd__tiling<128, 32, 4, 4>>(), entry<yd__tiling<64, 64, 2, 4>>()                  \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+struct yd__tensor_grid {
+    int blocks;
+    size_t shared_bytes; /* for the ring, and then the finished tile in its place */
+};
+
+/* Completes a job that has `count` implicit GEMMs. Its blocks are (tile of cells, implicit GEMM,
+ * tile of channels), so that those which read the same pixels run together. */
+YD__SHARED yd__tensor_grid yd__tensor_complete(const yd__cuda *cuda, yd__tensor_job *job, int count,
+                                               int tile);
+
+#endif
+
+/* ======== src/cuda/infer/conv_fma.cu, continued ======== */
+
+enum { YD__FMA_LANES = yd__pack_lanes<float>, YD__FMA_STEP = YD__TILE_LINE_PACKS * YD__FMA_LANES };
+
+/* One pack of each of this thread's rows and columns. The lanes of a warp read eight rows, or four
+ * columns, which the swizzle puts in different banks. */
+template <typename Tile>
+YD__ON_DEVICE void yd__fma_multiply(const char *stage, int pack, typename Tile::sums &sums)
+{
+    constexpr int rows = Tile::warp_rows / 8, eight_lines = 8 * YD__TILE_LINE_BYTES;
+    const int lane = (int)threadIdx.x % YD__WARP;
+    /* The swizzle repeats every 8 lines, and is the same for both lines of a pair. */
+    const char *a = stage + yd__tile_offset<YD__TILE_LINE_PACKS>(Tile::warp_row() + lane / 4, pack);
+    const char *b = stage + yd__tile_offset<YD__TILE_LINE_PACKS>(
+                                Tile::rows + Tile::warp_column() + lane % 4 * 2, pack);
+    float patches[rows][YD__FMA_LANES];
+#pragma unroll
+    for (int row = 0; row < rows; row++)
+        yd__load_floats((const float *)(a + row * eight_lines), patches[row]);
+#pragma unroll
+    for (int column = 0; column < Tile::warp_columns / 4; column++) {
+        const int j = column / 2, e = column % 2;
+        float weights[YD__FMA_LANES];
+        yd__load_floats((const float *)(b + j * eight_lines + e * YD__TILE_LINE_BYTES), weights);
+#pragma unroll
+        for (int term = 0; term < YD__FMA_LANES; term++) {
+#pragma unroll
+            for (int row = 0; row < rows; row++) {
+                float &sum = sums[row / 2][j][row % 2 * 2 + e];
+                sum = fmaf(patches[row][term], weights[term], sum);
+            }
+        }
+    }
+}
+
+/* Copies run stages - 1 steps ahead. The barrier of a step frees the stage of the one before. */
+template <typename Tile>
+YD__ON_DEVICE void yd__fma_mainloop(yd__tensor_loader<float, Tile> &loader, int steps, int stages,
+                                    typename Tile::sums &sums)
+{
+    const char *ring = yd__shared_memory();
+    char *own = yd__shared_memory() +
+                yd__tile_offset<YD__TILE_LINE_PACKS>(yd__tile_own_line(), yd__tile_own_pack());
+#pragma unroll 1
+    for (int step = 0; step < stages - 1; step++) {
+        if (step < steps) loader.fetch(own + step * Tile::stage_bytes);
+        yd__copy_commit();
+    }
+    const int last = (stages - 1) * Tile::stage_bytes;
+#pragma unroll 1
+    for (int left = steps, reading = 0, writing = last; left > 0; left--) {
+        yd__tile_wait(loader, stages, own + reading);
+        if (left >= stages) loader.fetch(own + writing);
+        yd__copy_commit();
+#pragma unroll 1
+        for (int pack = 0; pack < YD__TILE_LINE_PACKS; pack++)
+            yd__fma_multiply<Tile>(ring + reading, pack, sums);
+        writing = reading;
+        reading = reading == last ? 0 : reading + Tile::stage_bytes;
+    }
+}
+
+/* Straight from the registers: four neighbouring lanes fill a sector of 32 bytes. */
+template <typename Tile>
+YD__ON_DEVICE void yd__fma_store(const typename Tile::sums &sums, const yd__view &target,
+                                 const yd__conv_epilogue &epilogue, int cells, int first_cell,
+                                 int first_channel)
+{
+    constexpr int pairs = Tile::warp_columns / 8;
+    const int lane = (int)threadIdx.x % YD__WARP;
+    const int first = first_channel + Tile::warp_column() + lane % 4 * 2;
+#pragma unroll
+    for (int row = 0; row < Tile::warp_rows / 8; row++) {
+        const int cell = first_cell + Tile::warp_row() + 8 * row + lane / 4;
+        if (cell >= cells) return;
+        float values[2 * pairs];
+#pragma unroll
+        for (int i = 0; i < 2 * pairs; i++) values[i] = sums[row / 2][i / 2][row % 2 * 2 + i % 2];
+        yd__activate(epilogue.activation, values);
+#pragma unroll
+        for (int j = 0; j < pairs; j++) {
+            const int channel = first + 8 * j;
+            if (channel >= target.c) break;
+            float pair[2] = {values[2 * j], values[2 * j + 1]};
+            if (epilogue.residual.data)
+                yd__add_pack(yd__load_pack<2>(yd__view_at<float>(epilogue.residual, cell, channel)),
+                             pair);
+            yd__conv_store_lanes(yd__view_at<float>(target, cell, channel),
+                                 yd__pack_of<float>(pair), target.c - channel);
+        }
+    }
+}
+
+/* One tile, with its epilogue.
+ * Repeats: an output's terms are added in the order of its patch, whatever the tile and the batch.
+ * Checked: against the simple algorithm at start-up, and against the CPU in the op table. */
+template <typename Tile>
+static __global__ void __launch_bounds__(YD__TILE_THREADS, Tile::min_blocks)
+    yd__fma_kernel(const yd__tensor_job job)
+{
+    const yd__conv_digits block = yd__conv_digits_of((int)blockIdx.x, job.blocks);
+    const yd__cuda_igemm &igemm = job.igemms[0].igemm;
+    const int first_cell = block.high * Tile::rows, first_channel = block.low * Tile::columns;
+    typename Tile::sums sums = {};
+    yd__tensor_loader<float, Tile> loader(job.igemms[0], first_cell, first_channel);
+    yd__fma_mainloop(loader, YD__CEIL_DIV(igemm.length, YD__FMA_STEP), job.stages, sums);
+    yd__tensor_scale<Tile>(sums, job.epilogue, first_channel, igemm.target.c);
+    yd__fma_store<Tile>(sums, igemm.target, job.epilogue, igemm.cells, first_cell, first_channel);
+}
+
+template <typename Tile> static constexpr auto yd__fma_entry()
+{
+    return yd__fma_kernel<Tile>;
+}
+
+void yd__fma_fprop(yd__cuda *cuda, const yd__conv_op *op, int tile)
+{
+    static void (*const kernels[YD__CONV_TILES])(yd__tensor_job) = YD__TENSOR_TILES(yd__fma_entry);
+    yd__tensor_job job = {};
+    job.igemms[0].igemm = yd__conv_forward_igemm(cuda, op);
+    job.epilogue = yd__conv_forward_epilogue(op);
+    const int blocks = yd__tensor_complete(cuda, &job, 1, tile).blocks;
+    const int steps = YD__CEIL_DIV(job.igemms[0].igemm.length, YD__FMA_STEP);
+    yd__cuda_launch(cuda, "conv_forward on the FMA units", kernels[tile], dim3((unsigned)blocks),
+                    YD__TILE_THREADS,
+                    yd__tile_ring_bytes(cuda, yd__tensor_igemm_shape(tile), steps), job);
+}
+
 /* ======== src/cuda/infer/conv_igemm.cu ======== */
 
 
@@ -6787,404 +7334,10 @@ void yd__simple_dgrad(yd__cuda *cuda, const yd__conv_op *op)
 
 /* The forward pass on tensor cores. */
 
-/* ======== src/cuda/infer/conv_tensor.cuh ======== */
-
-/* What the forward pass and the data gradient on tensor cores share. A tile's rows are cells, its
- * columns are the target's channels, and the terms are a patch, which is gathered as it is copied.
- */
-#ifndef YD__CUDA_INFER_CONV_TENSOR_CUH
-#define YD__CUDA_INFER_CONV_TENSOR_CUH
-
-
-/* ======== src/cuda/infer/conv_tile.cuh ======== */
-
-/* The main loop of every tensor-core kernel: four warps multiply one tile, 32 terms at a step.
- *
- * A step's operands fill one stage of a ring in shared memory. A stage is panels of 32 lines of 64
- * bytes: first A's, then B's. The 128 threads copy a panel at once, one pack each. A line is 32
- * terms of one row or column of the tile; or, when the operands are transposed, one term of 32 rows
- * or columns. */
-#ifndef YD__CUDA_INFER_CONV_TILE_CUH
-#define YD__CUDA_INFER_CONV_TILE_CUH
-
-enum {
-    YD__TILE_THREADS = 128,
-    YD__TILE_STEP = 32, /* terms; also the lines of a panel, and the elements of a line */
-    YD__TILE_LANES = 8, /* the elements of a pack */
-    YD__TILE_LINE_PACKS = YD__TILE_STEP / YD__TILE_LANES,
-    YD__TILE_LINE_BYTES = YD__TILE_LINE_PACKS * YD__PACK_BYTES,
-    YD__TILE_PANEL_BYTES = YD__TILE_STEP * YD__TILE_LINE_BYTES
-};
-
-/* A coordinate that no tap brings back inside a view. Two of them still add up in an int. */
-enum { YD__TILE_OUTSIDE = -(1 << 29) };
-
-/* `Residents` is how many blocks share a multiprocessor's registers. */
-template <int Rows, int Columns, int WarpsDown, int Residents> struct yd__tiling {
-    static constexpr int rows = Rows, columns = Columns, min_blocks = Residents;
-    static constexpr int warps_down = WarpsDown;
-    static constexpr int warp_rows = Rows / WarpsDown, warp_columns = Columns * WarpsDown / 4;
-    static constexpr int row_panels = Rows / YD__TILE_STEP, column_panels = Columns / YD__TILE_STEP;
-    static constexpr int stage_bytes = (Rows + Columns) * YD__TILE_LINE_BYTES;
-
-    /* Place [i][j][2 * h + e] is the row 16 * i + 8 * h + lane / 4 of the warp's part of the tile,
-     * and its column 8 * j + 2 * (lane % 4) + e. */
-    using sums = float[warp_rows / 16][warp_columns / 8][4];
-
-    YD__ON_DEVICE int warp_row()
-    {
-        return (int)threadIdx.x / YD__WARP % WarpsDown * warp_rows;
-    }
-    YD__ON_DEVICE int warp_column()
-    {
-        return (int)threadIdx.x / YD__WARP / WarpsDown * warp_columns;
-    }
-};
-
-/* Where a pack lies among lines of `Packs` packs. The swizzle spreads the same pack of any 8
- * neighbouring lines over all the banks, so that neither ldmatrix nor the copies conflict. */
-template <int Packs> YD__ON_DEVICE int yd__tile_offset(int line, int pack)
-{
-    static_assert(Packs == 4 || Packs % 8 == 0, "the swizzle must stay within a line");
-    return (line * Packs + (pack ^ (Packs == 4 ? line >> 1 & 3 : line & 7))) * YD__PACK_BYTES;
-}
-
-/* The line and pack that this thread copies in every panel. */
-YD__ON_DEVICE int yd__tile_own_line()
-{
-    return (int)threadIdx.x / YD__TILE_LINE_PACKS;
-}
-
-YD__ON_DEVICE int yd__tile_own_pack()
-{
-    return (int)threadIdx.x % YD__TILE_LINE_PACKS;
-}
-
-/* Row `index` of a matrix, in one wide multiply-add. */
-template <typename T> YD__ON_DEVICE const T *yd__tile_row(const T *first, int index, int pitch)
-{
-    return (const T *)((const char *)first +
-                       (uint64_t)(uint32_t)index * (uint32_t)(pitch * sizeof(T)));
-}
-
-/* Loads one half of a step for `Count` fragments of 16 rows or columns. Each is four 8x8 matrices,
- * and this lane points at the one that is `outer` rows or columns and `term` terms in. */
-template <bool Transposed, int Count>
-YD__ON_DEVICE void yd__tile_load_fragments(uint32_t (&fragments)[Count][4], const char *stage,
-                                           int outer, int term, int which_half)
-{
-    constexpr int packs = YD__TILE_LINE_PACKS, sixteen_lines = 16 * YD__TILE_LINE_BYTES;
-    const int line = (int)threadIdx.x % 8;
-#pragma unroll
-    for (int i = 0; i < Count; i++) {
-        /* The swizzle repeats every 8 lines, so whole lines are constants in the instruction. */
-        const int first = outer + 16 * i, within = first % YD__TILE_STEP;
-        const int offset = Transposed
-                               ? yd__tile_offset<packs>(first - within + term + line, within / 8) +
-                                     which_half * sixteen_lines
-                               : yd__tile_offset<packs>(outer + line, term / 8 + 2 * which_half) +
-                                     i * sixteen_lines;
-        yd__load_matrices<Transposed>(fragments[i], stage + offset);
-    }
-}
-
-/* A warp's operands for 16 terms. */
-template <typename T, typename Tile, bool Transposed> struct yd__tile_operands {
-    uint32_t a[Tile::warp_rows / 16][4], b[Tile::warp_columns / 16][4];
-
-    __device__ __forceinline__ void load(const char *stage, int which_half)
-    {
-        const int low = (int)threadIdx.x & 8, high = (int)threadIdx.x / 2 & 8;
-        yd__tile_load_fragments<Transposed>(a, stage, Tile::warp_row() + low, high, which_half);
-        yd__tile_load_fragments<Transposed>(b, stage, Tile::rows + Tile::warp_column() + high, low,
-                                            which_half);
-    }
-
-    __device__ __forceinline__ void multiply(typename Tile::sums &sums) const
-    {
-#pragma unroll
-        for (int j = 0; j < Tile::warp_columns / 8; j++)
-#pragma unroll
-            for (int i = 0; i < Tile::warp_rows / 16; i++)
-                yd__mma<T>(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
-    }
-};
-
-/* Waits until the oldest stage in flight is there for the whole block. */
-template <typename Feeder> YD__ON_DEVICE void yd__tile_wait(Feeder &loader, int stages, char *own)
-{
-    if (stages == 4)
-        yd__copy_wait<2>();
-    else if (stages == 3)
-        yd__copy_wait<1>();
-    else
-        yd__copy_wait<0>();
-    loader.arrive(own);
-    __syncthreads();
-}
-
-/* Adds `steps` steps to `sums`, each term in order. Copies run stages - 1 steps ahead, and operands
- * half a step ahead, so that the tensor cores have work across the one barrier of a step.
- *
- * `loader.fetch(to)` starts the copies of the next step, this thread's pack of panel p going to
- * to + p * YD__TILE_PANEL_BYTES. `loader.arrive(to)` may rewrite this thread's packs once they are
- * there, and is also called once after the last step. `loader.inspect(stage)` may read a stage that
- * has arrived. Shared memory holds min(stages, steps) stages. It must be free before, and is free
- * after. */
-template <typename T, typename Tile, bool Transposed, typename Feeder>
-YD__ON_DEVICE void yd__tile_mainloop(Feeder &loader, int steps, int stages,
-                                     typename Tile::sums &sums)
-{
-    if (steps == 0) return;
-    char *ring = yd__shared_memory();
-    char *own =
-        ring + yd__tile_offset<YD__TILE_LINE_PACKS>(yd__tile_own_line(), yd__tile_own_pack());
-#pragma unroll 1
-    for (int step = 0; step < stages - 1; step++) {
-        if (step < steps) loader.fetch(own + step * Tile::stage_bytes);
-        yd__copy_commit();
-    }
-    yd__tile_wait(loader, stages, own);
-
-    const int last = (stages - 1) * Tile::stage_bytes;
-    int reading = 0, writing = last;
-    yd__tile_operands<T, Tile, Transposed> first, second;
-    first.load(ring, 0);
-#pragma unroll 1
-    for (int left = steps; left > 0; left--) {
-        second.load(ring + reading, 1);
-        if (left >= stages) loader.fetch(own + writing);
-        yd__copy_commit();
-        first.multiply(sums);
-        loader.inspect(ring + reading);
-        writing = reading;
-        reading = reading == last ? 0 : reading + Tile::stage_bytes;
-        yd__tile_wait(loader, stages, own + reading);
-        if (left > 1) first.load(ring + reading, 0);
-        second.multiply(sums);
-    }
-}
-
-/* One kernel, for both element types. */
-template <typename Job> struct yd__tile_kernel {
-    yd__conv_tile_shape shape;
-    int min_blocks;
-    void (*fp16)(Job), (*bf16)(Job);
-};
-
-template <typename Job>
-static void yd__tile_launch(yd__cuda *cuda, const char *name, const yd__tile_kernel<Job> &kernel,
-                            int blocks, size_t shared_bytes, const Job &job)
-{
-    yd__cuda_launch(cuda, name,
-                    cuda->device.precision == YD__PRECISION_FP16 ? kernel.fp16 : kernel.bf16,
-                    dim3((unsigned)blocks), YD__TILE_THREADS, shared_bytes, job);
-}
-
-/* As many as let two blocks of the largest tile share a multiprocessor: 2 on sm_75, whose copies
- * are not asynchronous anyway, 3 on sm_86 and sm_89, and 4 on sm_80 and sm_90. */
-static inline int yd__tile_stages(const yd__cuda *cuda)
-{
-    const size_t fit = cuda->gpu.shared_bytes / (2 * 256 * YD__TILE_LINE_BYTES);
-    return fit < 3 ? 2 : fit < 4 ? 3 : 4;
-}
-
-static inline size_t yd__tile_ring_bytes(const yd__cuda *cuda, yd__conv_tile_shape shape, int steps)
-{
-    const int stages = yd__tile_stages(cuda);
-    return (size_t)YD__MIN(stages, steps) * (shape.rows + shape.columns) * YD__TILE_LINE_BYTES;
-}
-
-static inline int yd__tile_count(yd__conv_tile_shape shape, int rows, int columns)
-{
-    return YD__CEIL_DIV(rows, shape.rows) * YD__CEIL_DIV(columns, shape.columns);
-}
-
-/* The tile that gives the busiest of `workers` the least to do. Bringing in an operand is counted
- * as 64 products, about what a multiprocessor multiplies in the time that L2 delivers one. */
-template <typename Job>
-static int yd__tile_choose(const yd__tile_kernel<Job> (&kernels)[YD__CONV_TILES], int rows,
-                           int columns, int workers)
-{
-    int best = 0;
-    int64_t least = INT64_MAX;
-    for (int tile = 0; tile < YD__CONV_TILES; tile++) {
-        const yd__conv_tile_shape shape = kernels[tile].shape;
-        const int64_t each = shape.rows * shape.columns + 64 * (shape.rows + shape.columns);
-        const int64_t cost = each * YD__CEIL_DIV(yd__tile_count(shape, rows, columns), workers);
-        if (cost >= least) continue;
-        least = cost;
-        best = tile;
-    }
-    return best;
-}
-
-#endif
-
-/* ======== src/cuda/infer/conv_tensor.cuh, continued ======== */
-
-/* The phases of a stride of 2 share their source and interleave their targets. In one launch they
- * meet in L2, and each tensor crosses the memory bus once. */
-enum { YD__TENSOR_JOINT_IGEMMS = 4 };
-
-struct yd__tensor_igemm {
-    yd__cuda_igemm igemm;
-    yd__conv_radices patch; /* the packs of a tap, then the taps of a row */
-};
-
-struct yd__tensor_job {
-    yd__tensor_igemm igemms[YD__TENSOR_JOINT_IGEMMS];
-    yd__conv_radices blocks; /* tiles of channels, then implicit GEMMs */
-    int stages;
-    yd__conv_epilogue epilogue;
-};
-
-template <typename T, typename Tile> struct yd__tensor_loader {
-    const yd__cuda_igemm &igemm;
-    const yd__conv_radices &patch;
-    yd__conv_digits at, step; /* of this thread's pack in the patch */
-    int term;
-    int y[Tile::row_panels], x[Tile::row_panels], pixel[Tile::row_panels]; /* of the first tap */
-    int weight_rows[Tile::column_panels];
-
-    __device__ __forceinline__ yd__tensor_loader(const yd__tensor_igemm &of, int first_cell,
-                                                 int first_channel)
-        : igemm(of.igemm), patch(of.patch), at(yd__conv_digits_of(yd__tile_own_pack(), patch)),
-          step(yd__conv_digits_of(YD__TILE_LINE_PACKS, patch)),
-          term(yd__tile_own_pack() * YD__TILE_LANES)
-    {
-#pragma unroll
-        for (int p = 0; p < Tile::row_panels; p++) {
-            const int cell = first_cell + p * YD__TILE_STEP + yd__tile_own_line();
-            const yd__conv_digits place =
-                yd__conv_digits_of(min(cell, igemm.cells - 1), igemm.grid);
-            y[p] = igemm.y.source_start + place.middle * igemm.y.source_step;
-            x[p] = igemm.x.source_start + place.low * igemm.x.source_step;
-            pixel[p] = (place.high * igemm.source.h + y[p]) * igemm.source.w + x[p];
-            if (cell >= igemm.cells) y[p] = YD__TILE_OUTSIDE;
-        }
-        /* Columns past the last channel repeat it, and are never stored. */
-#pragma unroll
-        for (int p = 0; p < Tile::column_panels; p++)
-            weight_rows[p] =
-                min(first_channel + p * YD__TILE_STEP + yd__tile_own_line(), igemm.target.c - 1);
-    }
-
-    /* What lies outside the source, or past the end of the patch, becomes zeros. */
-    __device__ __forceinline__ void fetch_patches(char *to, bool live, int bytes) const
-    {
-        const int down = live ? at.high * igemm.y.tap_reach : (int)YD__TILE_OUTSIDE;
-        const int across = at.middle * igemm.x.tap_reach;
-        const int away = at.high * igemm.y.tap_reach * igemm.source.w + across;
-        const T *source = (const T *)igemm.source.data + at.low * YD__TILE_LANES;
-#pragma unroll
-        for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
-            const bool inside = yd__conv_is_inside(igemm.source, y[p] + down, x[p] + across);
-            yd__copy_async_cached(
-                to, yd__tile_row(source, inside ? pixel[p] + away : 0, igemm.source.pitch),
-                inside ? bytes : 0);
-        }
-    }
-
-    __device__ __forceinline__ void fetch(char *to)
-    {
-        const bool live = term < igemm.length;
-        /* Junk past the last channel must not come in, but a copy of a constant size is cheaper. */
-        if (igemm.source.c == igemm.depth)
-            fetch_patches(to, live, YD__PACK_BYTES);
-        else
-            fetch_patches(to, live,
-                          min((igemm.source.c - at.low * YD__TILE_LANES) * (int)sizeof(T),
-                              (int)YD__PACK_BYTES));
-        to += Tile::row_panels * YD__TILE_PANEL_BYTES;
-        const T *weights = (const T *)igemm.weights + (live ? term : 0);
-#pragma unroll
-        for (int p = 0; p < Tile::column_panels; p++, to += YD__TILE_PANEL_BYTES)
-            yd__copy_async(to, yd__tile_row(weights, weight_rows[p], igemm.weight_pitch),
-                           live ? YD__PACK_BYTES : 0);
-        yd__conv_digits_add(at, step, patch);
-        term += YD__TILE_STEP;
-    }
-
-    __device__ __forceinline__ void arrive(char *) const
-    {
-    }
-
-    __device__ __forceinline__ void inspect(const char *) const
-    {
-    }
-};
-
-/* The finished tile is staged in shared memory, a line per cell. */
-template <typename T, typename Tile> YD__ON_DEVICE T *yd__tensor_staged(int row, int column)
-{
-    const int offset =
-        yd__tile_offset<Tile::columns / YD__TILE_LANES>(row, column / YD__TILE_LANES);
-    return (T *)(yd__shared_memory() + offset) + column % YD__TILE_LANES;
-}
-
-template <typename T, typename Tile>
-YD__ON_DEVICE void yd__tensor_stage(const typename Tile::sums &sums)
-{
-    const int lane = (int)threadIdx.x % YD__WARP;
-#pragma unroll
-    for (int j = 0; j < Tile::warp_columns / 8; j++) {
-        T *to = yd__tensor_staged<T, Tile>(Tile::warp_row() + lane / 4,
-                                           Tile::warp_column() + 8 * j + lane % 4 * 2);
-#pragma unroll
-        for (int row = 0; row < Tile::warp_rows / 8; row++) {
-            const float pair[2] = {sums[row / 2][j][row % 2 * 2],
-                                   sums[row / 2][j][row % 2 * 2 + 1]};
-            yd__store_floats(to + 8 * row * Tile::columns, pair);
-        }
-    }
-}
-
-/* A table of kernels, in the order of yd__tensor_igemm_tile. */
-/* NOLINTBEGIN(bugprone-macro-parentheses): a template's name takes none */
-#define YD__TENSOR_TILES(entry)                                                                    \
-    {                                                                                              \
-        entry<yd__tiling<128, 128, 2, 2>>(), entry<yd__tiling<128, 64, 2, 3>>(),                   \
-            entry<yd__tiling<128, 32, 4, 4>>(), entry<yd__tiling<64, 64, 2, 4>>()                  \
-    }
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-struct yd__tensor_grid {
-    int blocks;
-    size_t shared_bytes; /* for the ring, and then the finished tile in its place */
-};
-
-/* Completes a job that has `count` implicit GEMMs. Its blocks are (tile of cells, implicit GEMM,
- * tile of channels), so that those which read the same pixels run together. */
-YD__SHARED yd__tensor_grid yd__tensor_complete(const yd__cuda *cuda, yd__tensor_job *job, int count,
-                                               int tile);
-
-#endif
-
-/* ======== src/cuda/infer/conv_tensor.cu, continued ======== */
-
 struct yd__fprop_job {
     yd__tensor_job tensor;
     yd__accumulator stats; /* optional */
 };
-
-template <typename Tile>
-YD__ON_DEVICE void yd__tensor_scale(typename Tile::sums &sums, const yd__conv_epilogue &epilogue,
-                                    int first_channel, int channels)
-{
-    const int first = first_channel + Tile::warp_column() + (int)threadIdx.x % 4 * 2;
-#pragma unroll
-    for (int column = 0; column < Tile::warp_columns / 4; column++) {
-        const int j = column / 2, e = column % 2, channel = min(first + 8 * j + e, channels - 1);
-        const float scale = epilogue.scale ? epilogue.scale[channel] : 1.0f;
-        const float shift = epilogue.shift ? epilogue.shift[channel] : 0.0f;
-#pragma unroll
-        for (int row = 0; row < Tile::warp_rows / 8; row++) {
-            float &sum = sums[row / 2][j][row % 2 * 2 + e];
-            sum = sum * scale + shift;
-        }
-    }
-}
 
 /* Neighbouring threads store neighbouring packs. Each has four residuals in flight at a time. */
 template <typename T, typename Tile>
@@ -7309,7 +7462,8 @@ yd__tensor_grid yd__tensor_complete(const yd__cuda *cuda, yd__tensor_job *job, i
     int cells = 0, length = 0;
     for (int i = 0; i < count; i++) {
         const yd__cuda_igemm &igemm = job->igemms[i].igemm;
-        job->igemms[i].patch = yd__conv_radices_of(igemm.depth / YD__TILE_LANES, igemm.x.taps);
+        job->igemms[i].patch =
+            yd__conv_radices_of(igemm.depth / yd__conv_pack_lanes(cuda), igemm.x.taps);
         cells = YD__MAX(cells, igemm.cells);
         length = YD__MAX(length, igemm.length);
     }
@@ -7361,10 +7515,9 @@ yd_status yd__cublas_load(yd__cublas *functions, yd_error *err)
 
 /* ======== src/cuda/infer/decode.cu ======== */
 
-/* Decoding takes two kernels. The first picks each image's predictions in order, and leaves in each
- * row a note of whose it is. The second fills the rows, and can spread one image over the whole
- * GPU. The anchor-free head has no objectness to pick by, so a kernel before those finds each
- * point's best score. */
+/* Decoding takes three kernels. The first finds each prediction's best score. The second picks each
+ * image's predictions in order, and leaves in each row a note of whose it is. The third fills the
+ * rows. All but the second can spread one image over the whole GPU. */
 
 /* ======== src/cuda/infer/distance.cuh ======== */
 
@@ -7462,23 +7615,39 @@ YD__ON_DEVICE int yd__decode_number(bool kept, int &count)
     return number;
 }
 
-/* A thread for each point leaves its best score in the objectness of the row that has its number,
+/* A prediction's best score, or any other that is not above the threshold if that is not. */
+template <typename T>
+YD__ON_DEVICE float yd__decode_score(const yd__decode_op &op, int image, int prediction)
+{
+    const yd__head_outputs &heads = op.heads;
+    if (heads.classes[0].data) {
+        const yd__cell cell = yd__cell_of_point(&heads, prediction);
+        const T *logits = yd__cell_at<T>(heads.classes[cell.level], image, cell);
+        return yd__sigmoid(yd__largest_element(logits, heads.class_count));
+    }
+    int level = 0;
+    for (; prediction >= (int)yd__level_predictions(&heads, level); level++)
+        prediction -= (int)yd__level_predictions(&heads, level);
+    const int height = heads.levels[level].h, width = heads.levels[level].w;
+    const T *logits = yd__decode_logits<T>(heads, image, level, prediction / width / height,
+                                           prediction / width % height, prediction % width);
+    const float object = yd__sigmoid(yd__to_float(logits[YD__PRED_OBJECT]));
+    if (!(object > op.threshold)) return object;
+    return object * yd__sigmoid(yd__largest_element(logits + YD__PRED_CLASSES, heads.class_count));
+}
+
+/* A thread for each prediction leaves its score in the objectness of the row that has its number,
  * where no note goes. The grid's x is the image. */
 template <typename T>
 static __global__ void __launch_bounds__(YD__FILL_THREADS) yd__decode_score_kernel(yd__decode_op op)
 {
     const int image = (int)blockIdx.x;
-    for (int point = (int)(blockIdx.y * YD__FILL_THREADS + threadIdx.x);
-         point < (int)yd__image_predictions(&op.heads); point += gridDim.y * YD__FILL_THREADS) {
-        const yd__cell cell = yd__cell_of_point(&op.heads, point);
-        const T *logits = yd__cell_at<T>(op.heads.classes[cell.level], image, cell);
-        yd__decode_row(op, image, point)[YD__PRED_OBJECT] =
-            yd__sigmoid(yd__largest_element(logits, op.heads.class_count));
-    }
+    for (int i = (int)(blockIdx.y * YD__FILL_THREADS + threadIdx.x);
+         i < (int)yd__image_predictions(&op.heads); i += gridDim.y * YD__FILL_THREADS)
+        yd__decode_row(op, image, i)[YD__PRED_OBJECT] = yd__decode_score<T>(op, image, i);
 }
 
 /* A block per image. */
-template <typename T, bool HasScores>
 static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kernel(yd__decode_op op)
 {
     const int image = (int)blockIdx.x;
@@ -7490,14 +7659,9 @@ static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kerne
             const int prediction = first + (int)threadIdx.x;
             const int anchor = prediction / width / height, y = prediction / width % height,
                       x = prediction % width;
-            bool kept = false;
-            if (prediction < predictions && HasScores) {
-                kept =
-                    yd__decode_row(op, image, before + prediction)[YD__PRED_OBJECT] > op.threshold;
-            } else if (prediction < predictions) {
-                const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
-                kept = yd__sigmoid(yd__to_float(logits[YD__PRED_OBJECT])) > op.threshold;
-            }
+            const bool kept =
+                prediction < predictions &&
+                yd__decode_row(op, image, before + prediction)[YD__PRED_OBJECT] > op.threshold;
             const int number = yd__decode_number(kept, count);
             if (!kept) continue;
             float *note = yd__decode_row(op, image, number);
@@ -7562,42 +7726,31 @@ static __global__ void __launch_bounds__(YD__FILL_THREADS, 2)
     }
 }
 
-/* For at least one image. */
-static dim3 yd__decode_fill_grid(const yd__cuda *cuda, int images)
+static void yd__decode_run(yd__cuda *cuda, const yd__decode_op *op, bool has_anchors)
 {
-    return dim3(images, YD__CEIL_DIV(cuda->gpu.multiprocessors * YD__FILL_MIN_BLOCKS, images));
+    const int images = op->heads.levels[0].n;
+    if (images == 0) return;
+    const dim3 grid(images, YD__CEIL_DIV(cuda->gpu.multiprocessors * YD__FILL_MIN_BLOCKS, images));
+    yd__cuda_by_element(cuda, [&](auto element) {
+        using T = decltype(element);
+        yd__cuda_launch(cuda, "decode_score", yd__decode_score_kernel<T>, grid, YD__FILL_THREADS, 0,
+                        *op);
+        yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel, dim3(images), YD__PICK_THREADS,
+                        YD__WARP * sizeof(int), *op);
+        yd__cuda_launch(cuda, "decode_fill",
+                        has_anchors ? yd__decode_fill_kernel<T> : yd__decode_fill_points_kernel<T>,
+                        grid, YD__FILL_THREADS, 0, *op);
+    });
 }
 
 void yd__cuda_decode(yd__device *device, const yd__decode_op *op)
 {
-    yd__cuda *cuda = yd__cuda_of(device);
-    const int images = op->heads.levels[0].n;
-    if (images == 0) return;
-    const dim3 fill_grid = yd__decode_fill_grid(cuda, images);
-    yd__cuda_by_element(cuda, [&](auto element) {
-        using T = decltype(element);
-        yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel<T, false>, dim3(images),
-                        YD__PICK_THREADS, YD__WARP * sizeof(int), *op);
-        yd__cuda_launch(cuda, "decode_fill", yd__decode_fill_kernel<T>, fill_grid, YD__FILL_THREADS,
-                        0, *op);
-    });
+    yd__decode_run(yd__cuda_of(device), op, true);
 }
 
 void yd__cuda_anchor_free_decode(yd__device *device, const yd__decode_op *op)
 {
-    yd__cuda *cuda = yd__cuda_of(device);
-    const int images = op->heads.levels[0].n;
-    if (images == 0) return;
-    const dim3 fill_grid = yd__decode_fill_grid(cuda, images);
-    yd__cuda_by_element(cuda, [&](auto element) {
-        using T = decltype(element);
-        yd__cuda_launch(cuda, "decode_score", yd__decode_score_kernel<T>, fill_grid,
-                        YD__FILL_THREADS, 0, *op);
-        yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel<float, true>, dim3(images),
-                        YD__PICK_THREADS, YD__WARP * sizeof(int), *op);
-        yd__cuda_launch(cuda, "decode_fill", yd__decode_fill_points_kernel<T>, fill_grid,
-                        YD__FILL_THREADS, 0, *op);
-    });
+    yd__decode_run(yd__cuda_of(device), op, false);
 }
 
 /* ======== src/cuda/infer/driver.cu ======== */
@@ -7698,13 +7851,16 @@ static yd_status yd__conv_force(yd__cuda *cuda, const char *name, yd_error *err)
     while (algo < YD__CONV_ALGOS && strcmp(name, yd__conv_algo_name(algo)) != 0) algo++;
     if (algo == YD__CONV_ALGOS)
         return YD__FAIL(err, YD_ERR_ARG,
-                        "a GPU has no kernels called '%s'; choose tensor, cublas or simple", name);
+                        "a GPU has no kernels called '%s'; choose tensor, fma, cublas or simple",
+                        name);
     if (algo == YD__CONV_TENSOR && !yd__conv_has_tensor_cores(cuda))
         return YD__FAIL(
             err, YD_ERR_ARG,
             "the tensor kernels need --precision fp16 and sm_75, or bf16 and sm_80, and this "
             "GPU is sm_%d; change the precision, or choose cublas",
             cuda->gpu.architecture);
+    if (algo == YD__CONV_FMA && cuda->device.precision != YD__PRECISION_FP32)
+        return YD__FAIL(err, YD_ERR_ARG, "the fma kernels need --precision fp32");
     if (algo == YD__CONV_CUBLAS) YD__TRY(yd__blas_open(cuda, err));
     cuda->algos->usable[algo] = cuda->algos->forced = true;
     return YD_OK;
@@ -7715,15 +7871,16 @@ static void yd__conv_take_all(yd__cuda *cuda)
     bool *usable = cuda->algos->usable;
     yd_error why;
     usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
+    usable[YD__CONV_FMA] = cuda->device.precision == YD__PRECISION_FP32;
     usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD_OK;
     if (usable[YD__CONV_CUBLAS]) return;
-    if (usable[YD__CONV_TENSOR])
+    if (usable[YD__CONV_TENSOR] || (usable[YD__CONV_FMA] && !cuda->settings.trains))
         YD__INFO(cuda->settings.log, "cuBLAS is not used: %s", why.text);
     else
         YD__WARN(cuda->settings.log,
-                 "cuBLAS is not used: %s; convolutions run on the simple kernels, which are many "
+                 "cuBLAS is not used: %s; %s run on the simple kernels, which are many "
                  "times slower",
-                 why.text);
+                 why.text, usable[YD__CONV_FMA] ? "gradients" : "convolutions");
 }
 
 static yd_status yd__conv_choose_algos(yd__cuda *cuda, yd_error *err)
@@ -8352,9 +8509,10 @@ static void yd__check_reject(const yd__check_buffers &buffers, const yd__check_c
 {
     yd__cuda *cuda = buffers.cuda;
     char kernel[48] = "cuBLAS", fault[512];
-    if (choice.algo == YD__CONV_TENSOR) {
+    if (yd__conv_has_tiles(choice.algo)) {
         const yd__conv_tile_shape tile = buffers.runner.tile_shape(choice.tile);
-        snprintf(kernel, sizeof kernel, "the %dx%d tensor-core kernel", tile.rows, tile.columns);
+        snprintf(kernel, sizeof kernel, "the %dx%d %s kernel", tile.rows, tile.columns,
+                 choice.algo == YD__CONV_FMA ? "FMA" : "tensor-core");
     }
     snprintf(fault, sizeof fault,
              "%s failed the start-up check on this sm_%d GPU, with %s in the %s of a %s "
@@ -8405,8 +8563,8 @@ static void yd__check_shape(yd__check_buffers buffers, const yd__check_case &sha
         yd__check_run(buffers, trial, {YD__CONV_SIMPLE, 0});
         const yd__conv_choice chosen = yd__conv_choose(cuda, &op, buffers.runner);
         for (int tile = 0; tile < YD__CONV_TILES; tile++)
-            if (chosen.algo == YD__CONV_TENSOR && (shape.every_tile || tile == chosen.tile))
-                yd__check_choice(buffers, shape, trial, {YD__CONV_TENSOR, tile});
+            if (yd__conv_has_tiles(chosen.algo) && (shape.every_tile || tile == chosen.tile))
+                yd__check_choice(buffers, shape, trial, {chosen.algo, tile});
         yd__check_choice(buffers, shape, trial, {YD__CONV_CUBLAS, 0});
     }
     yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), "the start-up check");
@@ -11983,10 +12141,10 @@ int yd__stem_backward(yd__cuda *cuda, const yd__conv_bn_op *op)
 #undef YD__CUDA_INFER_CUBLAS_CUH
 #undef YD__CUBLAS_FUNCTIONS
 #undef YD__CUDA_INFER_CONV_DEPTHWISE_CUH
-#undef YD__CUDA_INFER_CONV_SIMPLE_CUH
 #undef YD__CUDA_INFER_CONV_TENSOR_CUH
 #undef YD__CUDA_INFER_CONV_TILE_CUH
 #undef YD__TENSOR_TILES
+#undef YD__CUDA_INFER_CONV_SIMPLE_CUH
 #undef YD__CUDA_INFER_DISTANCE_CUH
 #undef YD__CUDA_INFER_DRIVER_CUH
 #undef YD__CUDA_INFER_SELF_CHECK_CUH

@@ -165,8 +165,9 @@ typedef struct yd__head_outputs {
     const float *anchors; /* (level, anchor, 2), in cells */
 } yd__head_outputs;
 
-/* Keeps the predictions whose objectness is above `threshold`, in the order level, anchor, y, x. A
- * row is centre and size in pixels, objectness, and the class probabilities. */
+/* Keeps the predictions whose objectness times their best class is above `threshold`, in the order
+ * level, anchor, y, x. A row is centre and size in pixels, objectness, and the class probabilities.
+ */
 typedef struct yd__decode_op {
     yd__head_outputs heads;
     float threshold;
@@ -186,6 +187,7 @@ typedef enum yd__precision {
 typedef struct yd__device_settings {
     int index; /* among the visible GPUs */
     yd__precision precision;
+    bool trains;          /* only decides what is worth a warning */
     bool use_graphs;      /* whether graph_launch may capture a CUDA graph */
     bool reduces_on_host; /* all_reduce goes through `host`, even where NCCL could serve */
     int rank, world_size;

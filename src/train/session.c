@@ -108,6 +108,7 @@ static yd__device_settings yd__session_device_settings(yd__session *session,
                                                        const yd__rank_options *options)
 {
     yd__device_settings settings = YD__ZERO;
+    settings.trains = options->trains;
     settings.use_graphs = !options->device.no_graph;
     settings.reduces_on_host = yd__group_options_stages(&options->group);
     settings.rank = yd_group_rank(session->group);

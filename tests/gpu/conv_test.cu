@@ -268,6 +268,32 @@ TEST(tiles_with_two_stages)
     check_tiles("75", YD__PRECISION_FP16, 5);
 }
 
+/* The gradients take the simple algorithm. */
+static void check_fma_tiles(const char *architecture, int shapes)
+{
+    yd__cuda *cuda = open_gpu(architecture, YD__PRECISION_FP32, "fma");
+    for (int i = 0; i < shapes; i++)
+        for (yd__conv_choice choice = {YD__CONV_FMA, 0}; choice.tile < YD__CONV_TILES;
+             choice.tile++)
+            check_shape(cuda, awkward_shapes[i], &choice);
+    CHECK_INT(emulator_count().mma + emulator_count().gemms, 0);
+}
+
+TEST(fma_tiles_with_four_stages)
+{
+    check_fma_tiles("90", YD__COUNT(awkward_shapes));
+}
+
+TEST(fma_tiles_with_three_stages)
+{
+    check_fma_tiles("86", 5);
+}
+
+TEST(fma_tiles_on_sm_61)
+{
+    check_fma_tiles("61", 5);
+}
+
 TEST(cublas_on_sm_70)
 {
     check_table(open_gpu("70", YD__PRECISION_FP16, nullptr));
@@ -279,6 +305,7 @@ TEST(cublas_on_sm_70)
 TEST(cublas_in_small_chunks_on_sm_61)
 {
     yd__cuda *cuda = open_gpu("61", YD__PRECISION_FP32, nullptr);
+    cuda->algos->usable[YD__CONV_FMA] = false;
     cuda->algos->patch_bytes = 5000;
     check_table(cuda);
     cuda->algos->patch_bytes = 1;
@@ -343,10 +370,10 @@ TEST(the_sums_of_many_tiles_are_exact)
 }
 
 /* With weights whose sums do round. The batch picks the tile, so every tile must agree. */
-TEST(an_image_does_not_depend_on_its_batch)
+static void check_image_alone(yd__precision precision, yd__conv_algo algo)
 {
     const shape of = {"three images", {24, 16, 3, 1, 1, 1, 1}, 3, 7, 9};
-    yd__device *device = &open_gpu("90", YD__PRECISION_FP16, nullptr)->device;
+    yd__device *device = &open_gpu("90", precision, nullptr)->device;
     yd__random random = yd__random_stream(1, YD__RANDOM_SYNTHETIC, 0, 0);
     const size_t count = weight_count(of.conv), pixels = (size_t)of.h * of.w,
                  values = pixels * of.conv.out_channels;
@@ -360,8 +387,7 @@ TEST(an_image_does_not_depend_on_its_batch)
     alone.x.n = alone.y.n = 1;
     alone.y = slice(device, 0, alone.y);
     run(device, alone, YD__CONV_FPROP, nullptr);
-    for (yd__conv_choice choice = {YD__CONV_TENSOR, 0}; choice.tile < YD__CONV_TILES;
-         choice.tile++) {
+    for (yd__conv_choice choice = {algo, 0}; choice.tile < YD__CONV_TILES; choice.tile++) {
         batch.y = slice(device, 0, batch.y);
         run(device, batch, YD__CONV_FPROP, &choice);
         const void *in_batch = test_view_values(device, &batch.y) + 2 * values;
@@ -374,6 +400,12 @@ TEST(an_image_does_not_depend_on_its_batch)
     run(device, batch, YD__CONV_FPROP, &cublas);
     CHECK_OK(yd__device_finish(device, &test_error));
     CHECK_INT(emulator_count().gemms - before, of.n);
+}
+
+TEST(an_image_does_not_depend_on_its_batch)
+{
+    check_image_alone(YD__PRECISION_FP16, YD__CONV_TENSOR);
+    check_image_alone(YD__PRECISION_FP32, YD__CONV_FMA);
 }
 
 /* The net's absent views have the image's pitch, which is half a pack. */
@@ -424,6 +456,18 @@ TEST(choices_follow_the_shape)
     CHECK_TEXT(choices(cuda, {16, 8, 3, 1, 1, 1, 1}, 64, 160), "128x32 128x32 32x160");
     CHECK_TEXT(choices(cuda, {64, 80, 3, 1, 1, 1, 1}, 64, 80), "128x128 128x64 128x128");
     CHECK_TEXT(choices(cuda, {16, 4, 1, 1, 0, 1, 1}, 64, 80), "128x32 128x32 64x64");
+}
+
+TEST(fp32_takes_the_fma_kernel_in_inference_and_cublas_in_training)
+{
+    yd__cuda *cuda = open_gpu("90", YD__PRECISION_FP32, nullptr);
+    CHECK_TEXT(choices(cuda, {3, 32, 6, 2, 2, 1, 1}, 32, 640), "fma cublas cublas");
+    yd__conv_op op = shapes_of({"", {128, 128, 3, 1, 1, 1, 1}, 32, 40, 40});
+    double sums = 0;
+    op.stats = &sums;
+    CHECK_INT(yd__conv_choose(cuda, &op, runners[YD__CONV_FPROP]).algo, YD__CONV_CUBLAS);
+    cuda->algos->usable[YD__CONV_CUBLAS] = false;
+    CHECK_INT(yd__conv_choose(cuda, &op, runners[YD__CONV_FPROP]).algo, YD__CONV_FMA);
 }
 
 TEST(division_is_exact)
@@ -508,7 +552,8 @@ TEST(kernels_that_cannot_be_had_are_refused)
     yd__device *device = nullptr;
     CHECK_REFUSED(try_gpu("70", YD__PRECISION_FP16, "tensor", &device), "this GPU is sm_70");
     CHECK_REFUSED(try_gpu("70", YD__PRECISION_FP16, "avx2", &device),
-                  "choose tensor, cublas or simple");
+                  "choose tensor, fma, cublas or simple");
+    CHECK_REFUSED(try_gpu("80", YD__PRECISION_FP16, "fma", &device), "need --precision fp32");
 }
 
 TEST(too_many_pixels_are_refused)

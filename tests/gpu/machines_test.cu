@@ -24,6 +24,10 @@ TEST(one_gpu_trains_with_neither_library)
     CHECK_CONTAINS(half.out, "cuBLAS is not used: there is no libcublas");
     CHECK_CONTAINS(half.out, "fp16, tensor kernels");
     CHECK_CONTAINS(test_run(0, TRAIN "--device 0 --precision fp32").err, "many times slower");
+    const test_process val =
+        test_run(0, "val --data shapes/data.yaml --img 64 --device 0 --weights %s", last_of("exp"));
+    CHECK_CONTAINS(val.out, "fp32, fma kernels");
+    CHECK_LACKS(val.err, "many times slower");
 }
 
 TEST(several_gpus_without_nccl_are_told_of_tcp)

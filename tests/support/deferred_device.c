@@ -34,6 +34,7 @@ struct queued_op {
     } as;
 };
 
+int test_deferred_full_waits;
 static yd__device *cpu;
 static yd__buffer queue;
 static uint64_t queued, done;
@@ -64,17 +65,23 @@ static void protect(int access)
 }
 
 /* An event is one more than the ops before it. Nothing past it runs. */
-static yd_status deferred_event_wait(yd__device *device, uint64_t event, yd_error *err)
+static yd_status run_until(uint64_t event, yd_error *err)
 {
     const queued_op *ops = (const queued_op *)queue.data;
     uint64_t first = queued - queue.size / sizeof *ops;
-    (void)device;
     CHECK(!is_capturing);
     protect(PROT_READ | PROT_WRITE);
     for (; done + 1 < event; done++) ops[done - first].run(&ops[done - first]);
     protect(PROT_NONE);
     if (done == queued) queue.size = 0;
     return yd__device_finish(cpu, err);
+}
+
+static yd_status deferred_event_wait(yd__device *device, uint64_t event, yd_error *err)
+{
+    (void)device;
+    test_deferred_full_waits += done < queued && event > queued;
+    return run_until(event, err);
 }
 
 static uint64_t deferred_event_record(yd__device *device)
@@ -105,7 +112,8 @@ static void *deferred_alloc(yd__device *device, size_t bytes)
 
 static void deferred_free(yd__device *device, void *memory)
 {
-    CHECK_OK(yd__device_finish(device, &test_error));
+    (void)device;
+    CHECK_OK(run_until(queued + 1, &test_error));
     for (int i = 0; memory && i < MAX_BLOCKS; i++) {
         if (blocks[i].start != memory) continue;
         CHECK_EQ(munmap(memory, blocks[i].bytes), 0);
@@ -115,7 +123,8 @@ static void deferred_free(yd__device *device, void *memory)
 
 static void deferred_free_host(yd__device *device, void *memory)
 {
-    CHECK_OK(yd__device_finish(device, &test_error));
+    (void)device;
+    CHECK_OK(run_until(queued + 1, &test_error));
     cpu->ops->free_host(cpu, memory);
 }
 

@@ -23,6 +23,9 @@ void test_each_device(void (*run)(yd__device *device));
 /* A CPU device that behaves as a GPU does: nothing runs until it is waited for, graphs are
  * captured and launched, and the host faults if it touches the memory. */
 yd__device *test_deferred_device(void);
+/* How often the host has waited for all of its work, which leaves a GPU idle. Frees do not count.
+ */
+extern int test_deferred_full_waits;
 
 /* With `host` NULL, the block is full of NaN. */
 void *test_to_device(yd__device *device, const void *host, size_t bytes);

@@ -46,13 +46,13 @@ static int higher_first(const void *a, const void *b)
 }
 
 /* The score that decides on each prediction, highest first. */
-static float *ranked_scores(const outcome *all, bool has_objectness)
+static float *ranked_scores(const outcome *all)
 {
     float *scores = test_alloc(IMAGES * all->predictions, sizeof *scores);
     for (size_t i = 0; i < IMAGES * all->predictions; i++) {
         const float *row = all->rows + i * all->row_size;
         for (size_t k = YD__PRED_CLASSES; k < all->row_size; k++)
-            scores[i] = fmaxf(scores[i], row[has_objectness ? YD__PRED_OBJECT : k]);
+            scores[i] = fmaxf(scores[i], row[YD__PRED_OBJECT] * row[k]);
     }
     qsort(scores, IMAGES * all->predictions, sizeof *scores, higher_first);
     return scores;
@@ -70,7 +70,7 @@ static yd__batch noise_batch(void)
     return (yd__batch){IMAGES, HEIGHT, WIDTH, recipes, pixels, bytes, NULL, NULL, 1};
 }
 
-static void check_model(yd__device *device, const char *head_yaml, bool has_objectness)
+static void check_model(yd__device *device, const char *head_yaml)
 {
     yd__model *model = NULL;
     yd__net *net = NULL;
@@ -86,7 +86,7 @@ static void check_model(yd__device *device, const char *head_yaml, bool has_obje
     CHECK_OK(yd__net_prepare(net, &shape, &test_error));
 
     const outcome all = predict(net, &batch, 0, false);
-    const float *scores = ranked_scores(&all, has_objectness);
+    const float *scores = ranked_scores(&all);
     static const int ranks[] = {3, 40, 2000};
     for (int i = 0; i < YD__COUNT(ranks); i++) {
         /* The last prediction to pass does so by one bit. */
@@ -110,9 +110,9 @@ static void check_model(yd__device *device, const char *head_yaml, bool has_obje
 
 static void check_both_heads(yd__device *device)
 {
-    check_model(device, "- [[0, 1], 1, Detect, [nc, anchors]]\nnc: 20\nanchors: 3\n", true);
-    check_model(device, "- [[0, 1], 1, Detect, [nc, anchors]]\nnc: 1\nanchors: 11\n", true);
-    check_model(device, "- [[0, 1], 1, Detect, [nc]]\nnc: 5\nreg_max: 4\n", false);
+    check_model(device, "- [[0, 1], 1, Detect, [nc, anchors]]\nnc: 20\nanchors: 3\n");
+    check_model(device, "- [[0, 1], 1, Detect, [nc, anchors]]\nnc: 1\nanchors: 11\n");
+    check_model(device, "- [[0, 1], 1, Detect, [nc]]\nnc: 5\nreg_max: 4\n");
 }
 
 TEST(skipping_changes_no_bit_of_the_decoded_rows)

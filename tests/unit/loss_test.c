@@ -374,7 +374,10 @@ TEST(decoding_keeps_the_likely_predictions_in_order)
     enum { SIZE = YD__PRED_CLASSES + 1, PREDICTIONS = ANCHORS * (32 + 8 + 2) };
     yd__head_outputs heads = new_op(2, 1, 4, 8).heads;
     const float sure = logf(3);
-    /* All in the second image. Elsewhere the objectness is exactly the threshold. */
+    /* All in the second image. Elsewhere the score is exactly the threshold, or the objectness
+     * alone is above it. */
+    *element(&heads.levels[0], 32 + 5, YD__PRED_OBJECT) = sure;
+    *element(&heads.levels[0], 32 + 5, YD__PRED_CLASSES) = -sure;
     *element(&heads.levels[0], 32 + 1, SIZE + YD__PRED_OBJECT) = sure;
     *element(&heads.levels[0], 32 + 3 * 8 + 6, YD__PRED_OBJECT) = sure;
     for (int i = 0; i < SIZE; i++) *element(&heads.levels[1], 8 + 4 + 2, i) = i == 1 ? -sure : sure;
@@ -385,7 +388,7 @@ TEST(decoding_keeps_the_likely_predictions_in_order)
     int32_t counts[2] = {-1, -1};
     yd__cpu cpu = {0};
     CHECK_OK(yd__pool_create(2, &cpu.pool, &test_error));
-    yd__cpu_decode(&cpu.device, &(yd__decode_op){heads, 0.5f, (float *)rows, counts});
+    yd__cpu_decode(&cpu.device, &(yd__decode_op){heads, 0.25f, (float *)rows, counts});
     yd__pool_destroy(cpu.pool);
     CHECK_INT(counts[0], 0);
     CHECK_INT(counts[1], 3);

@@ -184,6 +184,17 @@ TEST(nor_do_they_when_all_scores_tie)
     check_any_sharing(true);
 }
 
+TEST(the_device_has_work_queued_until_the_last_chunk)
+{
+    write_dataset();
+    yd__metrics_free(
+        &result_of(run_job((job_plan){1, 2, IMAGES, SIZE_MAX / 2, .deferred = true}))->metrics);
+    const int for_one_chunk = test_deferred_full_waits;
+    yd__metrics_free(&result_of(run_job((job_plan){1, 2, IMAGES, 1, .deferred = true}))->metrics);
+    CHECK_GT(for_one_chunk, 0);
+    CHECK_INT(test_deferred_full_waits - for_one_chunk, for_one_chunk);
+}
+
 /* Every logit is 0, so every cross-entropy is ln 2. In batches of one, the image without labels is
  * a batch whose class term is 0. */
 TEST(the_loss_is_a_mean_over_batches)

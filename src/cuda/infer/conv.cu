@@ -15,8 +15,7 @@ const char *yd__conv_best_algo_name(const yd__cuda *cuda)
     return yd__conv_algo_name(algo);
 }
 
-static bool yd__conv_fits_tensor_cores(const yd__cuda *cuda, const yd__conv_op *op,
-                                       yd__conv_pass pass)
+static bool yd__conv_fits_tiles(const yd__cuda *cuda, const yd__conv_op *op, yd__conv_pass pass)
 {
     if (pass == YD__CONV_DGRAD) return yd__conv_is_aligned(cuda, op->x);
     return yd__conv_reads_packs(cuda, yd__conv_forward_igemm(cuda, op)) &&
@@ -39,7 +38,11 @@ static yd__conv_algo yd__conv_choose_algo(const yd__cuda *cuda, const yd__conv_o
     const bool *usable = cuda->algos->usable;
     if (yd__conv_is_depthwise(op->conv)) return YD__CONV_DEPTHWISE;
     if (!yd__conv_is_aligned(cuda, op->y)) return YD__CONV_SIMPLE;
-    if (usable[YD__CONV_TENSOR] && yd__conv_fits_tensor_cores(cuda, op, pass) &&
+    /* In training cuBLAS takes a whole batch at once, and there is no epilogue to fuse. */
+    if (usable[YD__CONV_FMA] && pass == YD__CONV_FPROP && yd__conv_fits_tiles(cuda, op, pass) &&
+        !(usable[YD__CONV_CUBLAS] && (op->stats || op->accumulator)))
+        return YD__CONV_FMA;
+    if (usable[YD__CONV_TENSOR] && yd__conv_fits_tiles(cuda, op, pass) &&
         !(usable[YD__CONV_CUBLAS] && yd__conv_suits_cublas(op, pass)))
         return YD__CONV_TENSOR;
     return usable[YD__CONV_CUBLAS] ? YD__CONV_CUBLAS : YD__CONV_SIMPLE;
@@ -57,7 +60,10 @@ static void yd__fprop_run(yd__cuda *cuda, const yd__conv_op *op, yd__conv_choice
     } else if (choice.algo == YD__CONV_DEPTHWISE) {
         yd__depthwise_fprop(cuda, op);
     } else {
-        (choice.algo == YD__CONV_CUBLAS ? yd__blas_fprop : yd__simple_fprop)(cuda, op);
+        if (choice.algo == YD__CONV_FMA)
+            yd__fma_fprop(cuda, op, choice.tile);
+        else
+            (choice.algo == YD__CONV_CUBLAS ? yd__blas_fprop : yd__simple_fprop)(cuda, op);
         yd__conv_sum_channels(cuda, op->y, yd__conv_begin_stats(cuda, op));
     }
     yd__conv_finish_stats(cuda, op);
@@ -72,7 +78,7 @@ yd__conv_choice yd__conv_choose(const yd__cuda *cuda, const yd__conv_op *op,
                                 const yd__conv_runner &runner)
 {
     const yd__conv_algo algo = yd__conv_choose_algo(cuda, op, runner.pass);
-    return {algo, algo == YD__CONV_TENSOR ? runner.choose_tile(cuda, op) : 0};
+    return {algo, yd__conv_has_tiles(algo) ? runner.choose_tile(cuda, op) : 0};
 }
 
 bool yd__conv_fits_int_indices(const yd__conv_op *op)

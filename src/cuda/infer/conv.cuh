@@ -28,7 +28,7 @@ static inline bool yd__conv_may_take(const yd__cuda *cuda, const yd__conv_op *op
     return cuda->algos->usable[algo] && !yd__conv_is_depthwise(op->conv);
 }
 
-/* The fastest algorithm that passed the start-up check: "tensor", "cublas" or "simple". */
+/* The fastest algorithm that passed the start-up check: "tensor", "fma", "cublas" or "simple". */
 YD__SHARED const char *yd__conv_best_algo_name(const yd__cuda *cuda);
 
 #endif

@@ -7,12 +7,18 @@
 
 enum yd__conv_pass { YD__CONV_FPROP, YD__CONV_DGRAD, YD__CONV_WGRAD, YD__CONV_PASSES };
 /* The first YD__CONV_ALGOS are alternatives. The depthwise one has its shapes to itself. */
-enum yd__conv_algo { YD__CONV_TENSOR, YD__CONV_CUBLAS, YD__CONV_SIMPLE, YD__CONV_DEPTHWISE };
+enum yd__conv_algo {
+    YD__CONV_TENSOR,
+    YD__CONV_FMA,
+    YD__CONV_CUBLAS,
+    YD__CONV_SIMPLE,
+    YD__CONV_DEPTHWISE
+};
 enum { YD__CONV_ALGOS = YD__CONV_DEPTHWISE };
 
 static inline const char *yd__conv_algo_name(int algo)
 {
-    static const char *const names[] = {"tensor", "cublas", "simple", "depthwise"};
+    static const char *const names[] = {"tensor", "fma", "cublas", "simple", "depthwise"};
     return names[algo];
 }
 
@@ -21,8 +27,13 @@ enum { YD__CONV_TILES = 4 };
 
 struct yd__conv_choice {
     yd__conv_algo algo;
-    int tile; /* on tensor cores */
+    int tile; /* of the tensor and fma algorithms */
 };
+
+static inline bool yd__conv_has_tiles(yd__conv_algo algo)
+{
+    return algo == YD__CONV_TENSOR || algo == YD__CONV_FMA;
+}
 
 /* What else runs on tensor cores. The start-up check can reject each alone. */
 enum yd__fast_path {
@@ -58,6 +69,9 @@ struct yd__conv_tile_shape {
 YD__SHARED int yd__tensor_igemm_tile(const yd__cuda *cuda, const yd__view &target);
 YD__SHARED yd__conv_tile_shape yd__tensor_igemm_shape(int tile);
 YD__SHARED void yd__tensor_fprop(yd__cuda *cuda, const yd__conv_op *op, int tile);
+
+/* conv_fma.cu: has the same tiles. */
+YD__SHARED void yd__fma_fprop(yd__cuda *cuda, const yd__conv_op *op, int tile);
 
 /* conv_cublas.cu: needs an aligned y. */
 YD__SHARED yd_status yd__blas_open(yd__cuda *cuda, yd_error *err);

@@ -7,24 +7,6 @@ struct yd__fprop_job {
     yd__accumulator stats; /* optional */
 };
 
-template <typename Tile>
-YD__ON_DEVICE void yd__tensor_scale(typename Tile::sums &sums, const yd__conv_epilogue &epilogue,
-                                    int first_channel, int channels)
-{
-    const int first = first_channel + Tile::warp_column() + (int)threadIdx.x % 4 * 2;
-#pragma unroll
-    for (int column = 0; column < Tile::warp_columns / 4; column++) {
-        const int j = column / 2, e = column % 2, channel = min(first + 8 * j + e, channels - 1);
-        const float scale = epilogue.scale ? epilogue.scale[channel] : 1.0f;
-        const float shift = epilogue.shift ? epilogue.shift[channel] : 0.0f;
-#pragma unroll
-        for (int row = 0; row < Tile::warp_rows / 8; row++) {
-            float &sum = sums[row / 2][j][row % 2 * 2 + e];
-            sum = sum * scale + shift;
-        }
-    }
-}
-
 /* Neighbouring threads store neighbouring packs. Each has four residuals in flight at a time. */
 template <typename T, typename Tile>
 YD__ON_DEVICE void yd__tensor_store(const yd__cuda_igemm &igemm, const yd__conv_epilogue &epilogue,
@@ -148,7 +130,8 @@ yd__tensor_grid yd__tensor_complete(const yd__cuda *cuda, yd__tensor_job *job, i
     int cells = 0, length = 0;
     for (int i = 0; i < count; i++) {
         const yd__cuda_igemm &igemm = job->igemms[i].igemm;
-        job->igemms[i].patch = yd__conv_radices_of(igemm.depth / YD__TILE_LANES, igemm.x.taps);
+        job->igemms[i].patch =
+            yd__conv_radices_of(igemm.depth / yd__conv_pack_lanes(cuda), igemm.x.taps);
         cells = YD__MAX(cells, igemm.cells);
         length = YD__MAX(length, igemm.length);
     }

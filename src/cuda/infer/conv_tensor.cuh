@@ -1,6 +1,6 @@
-/* What the forward pass and the data gradient on tensor cores share. A tile's rows are cells, its
- * columns are the target's channels, and the terms are a patch, which is gathered as it is copied.
- */
+/* What the tiled kernels of the forward pass and the data gradient share. A tile's rows are cells,
+ * its columns are the target's channels, and the terms are a patch, which is gathered as it is
+ * copied. */
 #ifndef YD__CUDA_INFER_CONV_TENSOR_CUH
 #define YD__CUDA_INFER_CONV_TENSOR_CUH
 
@@ -23,6 +23,7 @@ struct yd__tensor_job {
 };
 
 template <typename T, typename Tile> struct yd__tensor_loader {
+    static constexpr int lanes = yd__pack_lanes<T>;
     const yd__cuda_igemm &igemm;
     const yd__conv_radices &patch;
     yd__conv_digits at, step; /* of this thread's pack in the patch */
@@ -33,8 +34,7 @@ template <typename T, typename Tile> struct yd__tensor_loader {
     __device__ __forceinline__ yd__tensor_loader(const yd__tensor_igemm &of, int first_cell,
                                                  int first_channel)
         : igemm(of.igemm), patch(of.patch), at(yd__conv_digits_of(yd__tile_own_pack(), patch)),
-          step(yd__conv_digits_of(YD__TILE_LINE_PACKS, patch)),
-          term(yd__tile_own_pack() * YD__TILE_LANES)
+          step(yd__conv_digits_of(YD__TILE_LINE_PACKS, patch)), term(yd__tile_own_pack() * lanes)
     {
 #pragma unroll
         for (int p = 0; p < Tile::row_panels; p++) {
@@ -59,7 +59,7 @@ template <typename T, typename Tile> struct yd__tensor_loader {
         const int down = live ? at.high * igemm.y.tap_reach : (int)YD__TILE_OUTSIDE;
         const int across = at.middle * igemm.x.tap_reach;
         const int away = at.high * igemm.y.tap_reach * igemm.source.w + across;
-        const T *source = (const T *)igemm.source.data + at.low * YD__TILE_LANES;
+        const T *source = (const T *)igemm.source.data + at.low * lanes;
 #pragma unroll
         for (int p = 0; p < Tile::row_panels; p++, to += YD__TILE_PANEL_BYTES) {
             const bool inside = yd__conv_is_inside(igemm.source, y[p] + down, x[p] + across);
@@ -76,9 +76,9 @@ template <typename T, typename Tile> struct yd__tensor_loader {
         if (igemm.source.c == igemm.depth)
             fetch_patches(to, live, YD__PACK_BYTES);
         else
-            fetch_patches(to, live,
-                          min((igemm.source.c - at.low * YD__TILE_LANES) * (int)sizeof(T),
-                              (int)YD__PACK_BYTES));
+            fetch_patches(
+                to, live,
+                min((igemm.source.c - at.low * lanes) * (int)sizeof(T), (int)YD__PACK_BYTES));
         to += Tile::row_panels * YD__TILE_PANEL_BYTES;
         const T *weights = (const T *)igemm.weights + (live ? term : 0);
 #pragma unroll
@@ -86,7 +86,7 @@ template <typename T, typename Tile> struct yd__tensor_loader {
             yd__copy_async(to, yd__tile_row(weights, weight_rows[p], igemm.weight_pitch),
                            live ? YD__PACK_BYTES : 0);
         yd__conv_digits_add(at, step, patch);
-        term += YD__TILE_STEP;
+        term += YD__TILE_LINE_PACKS * lanes;
     }
 
     __device__ __forceinline__ void arrive(char *) const
@@ -97,6 +97,24 @@ template <typename T, typename Tile> struct yd__tensor_loader {
     {
     }
 };
+
+template <typename Tile>
+YD__ON_DEVICE void yd__tensor_scale(typename Tile::sums &sums, const yd__conv_epilogue &epilogue,
+                                    int first_channel, int channels)
+{
+    const int first = first_channel + Tile::warp_column() + (int)threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int column = 0; column < Tile::warp_columns / 4; column++) {
+        const int j = column / 2, e = column % 2, channel = min(first + 8 * j + e, channels - 1);
+        const float scale = epilogue.scale ? epilogue.scale[channel] : 1.0f;
+        const float shift = epilogue.shift ? epilogue.shift[channel] : 0.0f;
+#pragma unroll
+        for (int row = 0; row < Tile::warp_rows / 8; row++) {
+            float &sum = sums[row / 2][j][row % 2 * 2 + e];
+            sum = sum * scale + shift;
+        }
+    }
+}
 
 /* The finished tile is staged in shared memory, a line per cell. */
 template <typename T, typename Tile> YD__ON_DEVICE T *yd__tensor_staged(int row, int column)

@@ -1,7 +1,6 @@
-/* Decoding takes two kernels. The first picks each image's predictions in order, and leaves in each
- * row a note of whose it is. The second fills the rows, and can spread one image over the whole
- * GPU. The anchor-free head has no objectness to pick by, so a kernel before those finds each
- * point's best score. */
+/* Decoding takes three kernels. The first finds each prediction's best score. The second picks each
+ * image's predictions in order, and leaves in each row a note of whose it is. The third fills the
+ * rows. All but the second can spread one image over the whole GPU. */
 #include "cuda/infer/distance.cuh"
 #include "infer/heads/anchor_box.h"
 
@@ -46,23 +45,39 @@ YD__ON_DEVICE int yd__decode_number(bool kept, int &count)
     return number;
 }
 
-/* A thread for each point leaves its best score in the objectness of the row that has its number,
+/* A prediction's best score, or any other that is not above the threshold if that is not. */
+template <typename T>
+YD__ON_DEVICE float yd__decode_score(const yd__decode_op &op, int image, int prediction)
+{
+    const yd__head_outputs &heads = op.heads;
+    if (heads.classes[0].data) {
+        const yd__cell cell = yd__cell_of_point(&heads, prediction);
+        const T *logits = yd__cell_at<T>(heads.classes[cell.level], image, cell);
+        return yd__sigmoid(yd__largest_element(logits, heads.class_count));
+    }
+    int level = 0;
+    for (; prediction >= (int)yd__level_predictions(&heads, level); level++)
+        prediction -= (int)yd__level_predictions(&heads, level);
+    const int height = heads.levels[level].h, width = heads.levels[level].w;
+    const T *logits = yd__decode_logits<T>(heads, image, level, prediction / width / height,
+                                           prediction / width % height, prediction % width);
+    const float object = yd__sigmoid(yd__to_float(logits[YD__PRED_OBJECT]));
+    if (!(object > op.threshold)) return object;
+    return object * yd__sigmoid(yd__largest_element(logits + YD__PRED_CLASSES, heads.class_count));
+}
+
+/* A thread for each prediction leaves its score in the objectness of the row that has its number,
  * where no note goes. The grid's x is the image. */
 template <typename T>
 static __global__ void __launch_bounds__(YD__FILL_THREADS) yd__decode_score_kernel(yd__decode_op op)
 {
     const int image = (int)blockIdx.x;
-    for (int point = (int)(blockIdx.y * YD__FILL_THREADS + threadIdx.x);
-         point < (int)yd__image_predictions(&op.heads); point += gridDim.y * YD__FILL_THREADS) {
-        const yd__cell cell = yd__cell_of_point(&op.heads, point);
-        const T *logits = yd__cell_at<T>(op.heads.classes[cell.level], image, cell);
-        yd__decode_row(op, image, point)[YD__PRED_OBJECT] =
-            yd__sigmoid(yd__largest_element(logits, op.heads.class_count));
-    }
+    for (int i = (int)(blockIdx.y * YD__FILL_THREADS + threadIdx.x);
+         i < (int)yd__image_predictions(&op.heads); i += gridDim.y * YD__FILL_THREADS)
+        yd__decode_row(op, image, i)[YD__PRED_OBJECT] = yd__decode_score<T>(op, image, i);
 }
 
 /* A block per image. */
-template <typename T, bool HasScores>
 static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kernel(yd__decode_op op)
 {
     const int image = (int)blockIdx.x;
@@ -74,14 +89,9 @@ static __global__ void __launch_bounds__(YD__PICK_THREADS) yd__decode_pick_kerne
             const int prediction = first + (int)threadIdx.x;
             const int anchor = prediction / width / height, y = prediction / width % height,
                       x = prediction % width;
-            bool kept = false;
-            if (prediction < predictions && HasScores) {
-                kept =
-                    yd__decode_row(op, image, before + prediction)[YD__PRED_OBJECT] > op.threshold;
-            } else if (prediction < predictions) {
-                const T *logits = yd__decode_logits<T>(op.heads, image, level, anchor, y, x);
-                kept = yd__sigmoid(yd__to_float(logits[YD__PRED_OBJECT])) > op.threshold;
-            }
+            const bool kept =
+                prediction < predictions &&
+                yd__decode_row(op, image, before + prediction)[YD__PRED_OBJECT] > op.threshold;
             const int number = yd__decode_number(kept, count);
             if (!kept) continue;
             float *note = yd__decode_row(op, image, number);
@@ -146,40 +156,29 @@ static __global__ void __launch_bounds__(YD__FILL_THREADS, 2)
     }
 }
 
-/* For at least one image. */
-static dim3 yd__decode_fill_grid(const yd__cuda *cuda, int images)
+static void yd__decode_run(yd__cuda *cuda, const yd__decode_op *op, bool has_anchors)
 {
-    return dim3(images, YD__CEIL_DIV(cuda->gpu.multiprocessors * YD__FILL_MIN_BLOCKS, images));
+    const int images = op->heads.levels[0].n;
+    if (images == 0) return;
+    const dim3 grid(images, YD__CEIL_DIV(cuda->gpu.multiprocessors * YD__FILL_MIN_BLOCKS, images));
+    yd__cuda_by_element(cuda, [&](auto element) {
+        using T = decltype(element);
+        yd__cuda_launch(cuda, "decode_score", yd__decode_score_kernel<T>, grid, YD__FILL_THREADS, 0,
+                        *op);
+        yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel, dim3(images), YD__PICK_THREADS,
+                        YD__WARP * sizeof(int), *op);
+        yd__cuda_launch(cuda, "decode_fill",
+                        has_anchors ? yd__decode_fill_kernel<T> : yd__decode_fill_points_kernel<T>,
+                        grid, YD__FILL_THREADS, 0, *op);
+    });
 }
 
 void yd__cuda_decode(yd__device *device, const yd__decode_op *op)
 {
-    yd__cuda *cuda = yd__cuda_of(device);
-    const int images = op->heads.levels[0].n;
-    if (images == 0) return;
-    const dim3 fill_grid = yd__decode_fill_grid(cuda, images);
-    yd__cuda_by_element(cuda, [&](auto element) {
-        using T = decltype(element);
-        yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel<T, false>, dim3(images),
-                        YD__PICK_THREADS, YD__WARP * sizeof(int), *op);
-        yd__cuda_launch(cuda, "decode_fill", yd__decode_fill_kernel<T>, fill_grid, YD__FILL_THREADS,
-                        0, *op);
-    });
+    yd__decode_run(yd__cuda_of(device), op, true);
 }
 
 void yd__cuda_anchor_free_decode(yd__device *device, const yd__decode_op *op)
 {
-    yd__cuda *cuda = yd__cuda_of(device);
-    const int images = op->heads.levels[0].n;
-    if (images == 0) return;
-    const dim3 fill_grid = yd__decode_fill_grid(cuda, images);
-    yd__cuda_by_element(cuda, [&](auto element) {
-        using T = decltype(element);
-        yd__cuda_launch(cuda, "decode_score", yd__decode_score_kernel<T>, fill_grid,
-                        YD__FILL_THREADS, 0, *op);
-        yd__cuda_launch(cuda, "decode_pick", yd__decode_pick_kernel<float, true>, dim3(images),
-                        YD__PICK_THREADS, YD__WARP * sizeof(int), *op);
-        yd__cuda_launch(cuda, "decode_fill", yd__decode_fill_points_kernel<T>, fill_grid,
-                        YD__FILL_THREADS, 0, *op);
-    });
+    yd__decode_run(yd__cuda_of(device), op, false);
 }

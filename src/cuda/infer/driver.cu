@@ -36,13 +36,16 @@ static yd_status yd__conv_force(yd__cuda *cuda, const char *name, yd_error *err)
     while (algo < YD__CONV_ALGOS && strcmp(name, yd__conv_algo_name(algo)) != 0) algo++;
     if (algo == YD__CONV_ALGOS)
         return YD__FAIL(err, YD_ERR_ARG,
-                        "a GPU has no kernels called '%s'; choose tensor, cublas or simple", name);
+                        "a GPU has no kernels called '%s'; choose tensor, fma, cublas or simple",
+                        name);
     if (algo == YD__CONV_TENSOR && !yd__conv_has_tensor_cores(cuda))
         return YD__FAIL(
             err, YD_ERR_ARG,
             "the tensor kernels need --precision fp16 and sm_75, or bf16 and sm_80, and this "
             "GPU is sm_%d; change the precision, or choose cublas",
             cuda->gpu.architecture);
+    if (algo == YD__CONV_FMA && cuda->device.precision != YD__PRECISION_FP32)
+        return YD__FAIL(err, YD_ERR_ARG, "the fma kernels need --precision fp32");
     if (algo == YD__CONV_CUBLAS) YD__TRY(yd__blas_open(cuda, err));
     cuda->algos->usable[algo] = cuda->algos->forced = true;
     return YD_OK;
@@ -53,15 +56,16 @@ static void yd__conv_take_all(yd__cuda *cuda)
     bool *usable = cuda->algos->usable;
     yd_error why;
     usable[YD__CONV_TENSOR] = yd__conv_has_tensor_cores(cuda);
+    usable[YD__CONV_FMA] = cuda->device.precision == YD__PRECISION_FP32;
     usable[YD__CONV_CUBLAS] = yd__blas_open(cuda, &why) == YD_OK;
     if (usable[YD__CONV_CUBLAS]) return;
-    if (usable[YD__CONV_TENSOR])
+    if (usable[YD__CONV_TENSOR] || (usable[YD__CONV_FMA] && !cuda->settings.trains))
         YD__INFO(cuda->settings.log, "cuBLAS is not used: %s", why.text);
     else
         YD__WARN(cuda->settings.log,
-                 "cuBLAS is not used: %s; convolutions run on the simple kernels, which are many "
+                 "cuBLAS is not used: %s; %s run on the simple kernels, which are many "
                  "times slower",
-                 why.text);
+                 why.text, usable[YD__CONV_FMA] ? "gradients" : "convolutions");
 }
 
 static yd_status yd__conv_choose_algos(yd__cuda *cuda, yd_error *err)

@@ -235,9 +235,10 @@ static void yd__check_reject(const yd__check_buffers &buffers, const yd__check_c
 {
     yd__cuda *cuda = buffers.cuda;
     char kernel[48] = "cuBLAS", fault[512];
-    if (choice.algo == YD__CONV_TENSOR) {
+    if (yd__conv_has_tiles(choice.algo)) {
         const yd__conv_tile_shape tile = buffers.runner.tile_shape(choice.tile);
-        snprintf(kernel, sizeof kernel, "the %dx%d tensor-core kernel", tile.rows, tile.columns);
+        snprintf(kernel, sizeof kernel, "the %dx%d %s kernel", tile.rows, tile.columns,
+                 choice.algo == YD__CONV_FMA ? "FMA" : "tensor-core");
     }
     snprintf(fault, sizeof fault,
              "%s failed the start-up check on this sm_%d GPU, with %s in the %s of a %s "
@@ -288,8 +289,8 @@ static void yd__check_shape(yd__check_buffers buffers, const yd__check_case &sha
         yd__check_run(buffers, trial, {YD__CONV_SIMPLE, 0});
         const yd__conv_choice chosen = yd__conv_choose(cuda, &op, buffers.runner);
         for (int tile = 0; tile < YD__CONV_TILES; tile++)
-            if (chosen.algo == YD__CONV_TENSOR && (shape.every_tile || tile == chosen.tile))
-                yd__check_choice(buffers, shape, trial, {YD__CONV_TENSOR, tile});
+            if (yd__conv_has_tiles(chosen.algo) && (shape.every_tile || tile == chosen.tile))
+                yd__check_choice(buffers, shape, trial, {chosen.algo, tile});
         yd__check_choice(buffers, shape, trial, {YD__CONV_CUBLAS, 0});
     }
     yd__cuda_check(cuda, cudaStreamSynchronize(cuda->stream), "the start-up check");

@@ -15,7 +15,10 @@ static float *yd__decode_anchor(const yd__decode_op *op, int image, int level, i
             const float *logits =
                 (const float *)view->data + yd__anchor_offset(heads, view, image, anchor, y, x);
             const float object = logits[YD__PRED_OBJECT];
-            if (!(object > bound && yd__sigmoid(object) > op->threshold)) continue;
+            if (!(object > bound)) continue;
+            float best = logits[YD__PRED_CLASSES];
+            for (int i = YD__PRED_CLASSES; i < size; i++) best = YD__MAX(logits[i], best);
+            if (!(yd__sigmoid(object) * yd__sigmoid(best) > op->threshold)) continue;
             yd__anchor_decode_box(logits, yd__anchor_size(heads, level, anchor),
                                   heads->strides[level], y, x, row);
             for (int i = YD__PRED_OBJECT; i < size; i++) row[i] = yd__sigmoid(logits[i]);

@@ -256,8 +256,7 @@ static yd_status yd__detector_run_batch(yd__detector *d, int first, int end, yd_
     const double started = yd__seconds();
     yd__pool_run(d->settings.pool, batch.count, yd__detector_letterbox, d);
     const double prepared = yd__seconds();
-    YD__TRY(yd__predictor_queue(d->predictor, &shape, &batch, err));
-    YD__TRY(yd__predictor_fetch(d->predictor, err));
+    YD__TRY(yd__predictor_run(d->predictor, &shape, &batch, err));
     const double predicted = yd__seconds();
     yd__pool_run(d->settings.pool, batch.count, yd__detector_suppress, d);
     for (int i = 0; i < batch.count; i++)

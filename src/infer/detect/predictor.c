@@ -43,7 +43,7 @@ struct yd__predictor {
     float *rows; /* from alloc_host: image i has rows [starts[i], starts[i + 1]) */
     size_t *starts;
     size_t row_capacity;
-    uint64_t fetched; /* the event after which `rows` has arrived */
+    uint64_t counted, fetched; /* the events after which `counts` and `rows` have arrived */
 };
 
 int yd__ensemble_grid(const yd__ensemble *ensemble)
@@ -277,8 +277,33 @@ static yd__batch yd__predictor_view_of(yd__predictor *p, int index, const yd__pr
     return view_batch;
 }
 
-yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
+static yd_status yd__predictor_forward(yd__predictor *p, int index, const yd__net_shape *shape,
+                                       const yd__batch *batch, yd_error *err)
+{
+    const yd__predictor_pass pass =
+        yd__predictor_pass_of(&p->ensemble, index, batch->height, batch->width);
+    if (pass.predictions == 0) return YD_OK; /* a model of one level */
+    const yd__batch view_batch = yd__predictor_view_of(p, index, &pass, batch);
+    yd__net *net = pass.member->net;
+    yd__net_shape view_shape = *shape;
+    view_shape.height = pass.height;
+    view_shape.width = pass.width;
+    YD__TRY(yd__net_prepare(net, &view_shape, err));
+    YD__TRY(yd__net_feed(net, &view_batch, err));
+    net->threshold = p->keeps_logits ? 0 : p->threshold;
+    yd__net_forward(net);
+    net->threshold = 0;
+    return YD_OK;
+}
+
+yd_status yd__predictor_begin(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
                               yd_error *err)
+{
+    return yd__predictor_forward(p, 0, shape, batch, err);
+}
+
+yd_status yd__predictor_decode(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
+                               yd_error *err)
 {
     yd__device *device = p->device;
     p->images = batch->count;
@@ -292,24 +317,17 @@ yd_status yd__predictor_queue(yd__predictor *p, const yd__net_shape *shape, cons
         const yd__predictor_pass pass =
             yd__predictor_pass_of(&p->ensemble, index, p->height, p->width);
         const size_t first = (size_t)index * p->most_images;
-        if (pass.predictions == 0) continue; /* a model of one level */
-        const yd__batch view_batch = yd__predictor_view_of(p, index, &pass, batch);
-        yd__net *net = pass.member->net;
-        yd__net_shape view_shape = *shape;
-        view_shape.height = pass.height;
-        view_shape.width = pass.width;
-        YD__TRY(yd__net_prepare(net, &view_shape, err));
-        YD__TRY(yd__net_feed(net, &view_batch, err));
-        net->threshold = p->keeps_logits ? 0 : p->threshold;
-        yd__net_forward(net);
-        net->threshold = 0;
-        const yd__decode_op decode = {yd__predictor_kept_levels(yd__net_heads(net), pass.view),
-                                      p->threshold, rows, p->device_counts + first};
+        if (pass.predictions == 0) continue;
+        if (index > 0) YD__TRY(yd__predictor_forward(p, index, shape, batch, err));
+        const yd__head_outputs heads = yd__net_heads(pass.member->net);
+        const yd__decode_op decode = {yd__predictor_kept_levels(heads, pass.view), p->threshold,
+                                      rows, p->device_counts + first};
         pass.member->model->head->decode(device, &decode);
         device->ops->download(device, p->counts + first, p->device_counts + first,
                               p->images * sizeof(int32_t));
         rows += p->images * pass.predictions * yd__predictor_row_size(&p->ensemble);
     }
+    p->counted = device->ops->event_record(device);
     return YD_OK;
 }
 
@@ -354,10 +372,10 @@ static void yd__predictor_walk(yd__predictor *p, yd__predictor_step step)
     }
 }
 
-yd_status yd__predictor_fetch_async(yd__predictor *p, yd_error *err)
+yd_status yd__predictor_fetch(yd__predictor *p, yd_error *err)
 {
     yd__device *device = p->device;
-    YD__TRY(yd__device_finish(device, err));
+    YD__TRY(device->ops->event_wait(device, p->counted, err));
     yd__predictor_walk(p, YD__PREDICTOR_COUNT);
     const size_t row_bytes = yd__predictor_row_size(&p->ensemble) * sizeof(float);
     const size_t rows = p->starts[p->images];
@@ -377,9 +395,12 @@ yd_status yd__predictor_wait(yd__predictor *p, yd_error *err)
     return p->device->ops->event_wait(p->device, p->fetched, err);
 }
 
-yd_status yd__predictor_fetch(yd__predictor *p, yd_error *err)
+yd_status yd__predictor_run(yd__predictor *p, const yd__net_shape *shape, const yd__batch *batch,
+                            yd_error *err)
 {
-    YD__TRY(yd__predictor_fetch_async(p, err));
+    YD__TRY(yd__predictor_begin(p, shape, batch, err));
+    YD__TRY(yd__predictor_decode(p, shape, batch, err));
+    YD__TRY(yd__predictor_fetch(p, err));
     return yd__predictor_wait(p, err);
 }
 

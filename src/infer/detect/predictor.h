@@ -72,15 +72,22 @@ YD__SHARED void yd__predictor_set_threshold(yd__predictor *predictor, float thre
  */
 YD__SHARED void yd__predictor_keep_logits(yd__predictor *predictor);
 
-/* Queues the device's work on a batch whose recipes do not warp. `shape` is what the nets are
- * prepared for. The rows of the batch before stay valid until the next fetch. */
-YD__SHARED yd_status yd__predictor_queue(yd__predictor *predictor, const yd__net_shape *shape,
+/* Runs a batch whose recipes do not warp, and downloads the rows that passed the threshold. `shape`
+ * is what the nets are prepared for. */
+YD__SHARED yd_status yd__predictor_run(yd__predictor *predictor, const yd__net_shape *shape,
+                                       const yd__batch *batch, yd_error *err);
+
+/* The same in four parts. `begin` queues the first forward pass and `decode` the rest. `fetch`
+ * waits for the counts and queues the download of the rows, which then stay valid from `wait` until
+ * the next fetch. The next batch may begin before this one's fetch, but is decoded only after it.
+ */
+YD__SHARED yd_status yd__predictor_begin(yd__predictor *predictor, const yd__net_shape *shape,
                                          const yd__batch *batch, yd_error *err);
-/* Waits for the queued batch, and downloads the rows whose objectness passed the threshold. */
+YD__SHARED yd_status yd__predictor_decode(yd__predictor *predictor, const yd__net_shape *shape,
+                                          const yd__batch *batch, yd_error *err);
 YD__SHARED yd_status yd__predictor_fetch(yd__predictor *predictor, yd_error *err);
-/* The same in two halves, between which the next batch can be queued while the rows arrive. */
-YD__SHARED yd_status yd__predictor_fetch_async(yd__predictor *predictor, yd_error *err);
 YD__SHARED yd_status yd__predictor_wait(yd__predictor *predictor, yd_error *err);
+
 /* An image's rows, in the batch's pixels, by member and then by view. Safe from any thread. */
 YD__SHARED const float *yd__predictor_rows(const yd__predictor *predictor, int image, int *count);
 

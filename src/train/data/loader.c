@@ -10,7 +10,7 @@
 
 enum {
     YD__LOADER_PREFETCH = 2, /* batches, besides those in use */
-    YD__LOADER_SLOTS = YD__LOADER_MAX_IN_USE + YD__LOADER_PREFETCH,
+    YD__LOADER_SLOTS = YD__LOADER_VAL_IN_USE + YD__LOADER_PREFETCH,
     YD__LOADER_ALIGN = 64
 };
 
@@ -40,7 +40,7 @@ struct yd__loader {
 
     /* Batch b is in slot b % slot_count; released <= taken <= planned. */
     yd__loader_slot slots[YD__LOADER_SLOTS];
-    int slot_count;
+    int slot_count, most_in_use;
     int64_t released, taken, planned;
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_batch;
@@ -215,7 +215,7 @@ yd_status yd__loader_next(yd__loader *loader, const yd__batch **batch, yd_error 
 {
     *batch = NULL;
     if (loader->taken == loader->planned && !yd__loader_has_more(loader)) return YD_OK;
-    if (loader->taken - loader->released == YD__LOADER_MAX_IN_USE)
+    if (loader->taken - loader->released == loader->most_in_use)
         return YD__FAIL(err, YD_ERR_ARG, "release a batch before taking another");
     yd__loader_slot *slot = yd__loader_slot_of(loader, loader->taken);
     pthread_mutex_lock(&loader->lock);
@@ -238,14 +238,16 @@ void yd__loader_release(yd__loader *loader)
 
 /* Opening and closing */
 
-static yd__loader *yd__loader_create(const yd__loader_settings *settings, yd__resize_filter filter)
+static yd__loader *yd__loader_create(const yd__loader_settings *settings, yd__resize_filter filter,
+                                     int most_in_use)
 {
     yd__loader *loader = YD__NEW(yd__loader, 1);
     if (!loader) return NULL;
     yd__fetcher fetcher = {settings->dataset, settings->image_size, filter, settings->cache};
     loader->fetcher = fetcher;
     loader->device = settings->device;
-    loader->slot_count = YD__LOADER_MAX_IN_USE + (settings->workers > 0 ? YD__LOADER_PREFETCH : 0);
+    loader->most_in_use = most_in_use;
+    loader->slot_count = most_in_use + (settings->workers > 0 ? YD__LOADER_PREFETCH : 0);
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->has_work, NULL);
     pthread_cond_init(&loader->has_batch, NULL);
@@ -284,7 +286,7 @@ yd_status yd__loader_open_train(const yd__loader_settings *settings, const yd__t
     if (stream->first_batch < 0 || stream->first_batch >= yd__stream_batches(stream, images))
         return YD__FAIL(err, YD_ERR_ARG, "an epoch of %d images in batches of %d has no batch %d",
                         images, stream->batch_size, stream->first_batch);
-    yd__loader *made = yd__loader_create(settings, YD__RESIZE_BILINEAR);
+    yd__loader *made = yd__loader_create(settings, YD__RESIZE_BILINEAR, YD__LOADER_TRAIN_IN_USE);
     if (made) made->order = YD__NEW(int, images);
     if (!made || !made->order) {
         yd__loader_close(made);
@@ -301,8 +303,8 @@ yd_status yd__loader_open_val(const yd__loader_settings *settings, const yd__val
 {
     *loader = NULL;
     const bool is_bilinear = settings->dataset->conventions.is_always_bilinear;
-    yd__loader *made =
-        yd__loader_create(settings, is_bilinear ? YD__RESIZE_BILINEAR : YD__RESIZE_AREA);
+    yd__loader *made = yd__loader_create(
+        settings, is_bilinear ? YD__RESIZE_BILINEAR : YD__RESIZE_AREA, YD__LOADER_VAL_IN_USE);
     if (!made) return YD__FAIL_MEMORY(err);
     made->val_order = order;
     made->chunks = chunks;

@@ -9,7 +9,8 @@
 #include "train/data/stream.h"
 #include "train/data/val_order.h"
 
-enum { YD__LOADER_MAX_IN_USE = 2 };
+/* How many batches the caller may hold at once. */
+enum { YD__LOADER_TRAIN_IN_USE = 2, YD__LOADER_VAL_IN_USE = 3 };
 
 typedef struct yd__loader yd__loader;
 
@@ -39,8 +40,8 @@ YD__SHARED yd_status yd__loader_open_val(const yd__loader_settings *settings,
                                          const yd__val_image *order, const yd__val_chunk *chunks,
                                          int chunk_count, yd__loader **loader, yd_error *err);
 
-/* Waits for the next batch, which stays valid until it is released; NULL after the last one. The
- * caller may hold YD__LOADER_MAX_IN_USE at once. After a failure, the loader can only be closed. */
+/* Waits for the next batch, which stays valid until it is released; NULL after the last one.
+ * After a failure, the loader can only be closed. */
 YD__SHARED yd_status yd__loader_next(yd__loader *loader, const yd__batch **batch, yd_error *err);
 /* Releases the oldest batch that is in use. */
 YD__SHARED void yd__loader_release(yd__loader *loader);

@@ -1,5 +1,6 @@
-/* Each rank takes a contiguous shard of the validation order and cuts it into chunks. The device
- * runs a chunk while the host does NMS and matching on the one before. Results are all-gathered per
+/* Each rank takes a contiguous shard of the validation order and cuts it into chunks. While the
+ * device runs a chunk, the host matches the last but one and then waits for the one before, so the
+ * device always has work. Results are all-gathered per
  * image and in that order, so the metrics do not depend on the world size. */
 #include "train/val/validator.h"
 
@@ -53,7 +54,9 @@ typedef struct yd__validator {
 
     yd__pool *pool;
     yd__nms_settings nms_settings;
-    yd__nms *nms; /* per thread */
+    yd__nms *nms;             /* per thread */
+    const yd__batch *decoded; /* held from the loader, until it is the output's; or NULL */
+    const yd__val_image *decoded_images;
     yd__validator_output output;
     yd__buffer matches, image_results; /* of the shard so far */
     yd__validation_time time;
@@ -182,15 +185,9 @@ static void yd__validator_close(yd__validator *v)
     yd__arena_free(&v->arena);
 }
 
-/* Queues all the device's work on a chunk, up to the download of its loss. */
-static yd_status yd__validator_queue(yd__validator *v, const yd__val_chunk *chunk,
-                                     const yd__batch *batch, yd_error *err)
+static void yd__validator_queue_loss(yd__validator *v, const yd__val_chunk *chunk)
 {
     yd__device *device = v->device;
-    const yd__net_shape shape = yd__validator_net_shape(v, chunk);
-    YD__TRY(yd__predictor_queue(v->predictor, &shape, batch, err));
-    if (!v->settings->loss) return YD_OK;
-
     const size_t levels = (size_t)v->model->level_count;
     yd__loss_op loss = yd__net_loss_op(v->ensemble->members[0].net);
     loss.settings = *v->settings->loss;
@@ -198,7 +195,6 @@ static yd_status yd__validator_queue(yd__validator *v, const yd__val_chunk *chun
     yd__criterion_of(v->model)->evaluate(device, &loss);
     device->ops->download(device, v->sums + (chunk->first - v->shard.first) * levels,
                           v->device_sums, chunk->count * levels * sizeof(yd__loss_sums));
-    return YD_OK;
 }
 
 static yd__ground_truth yd__validator_ground_truth(const yd__label *label,
@@ -337,6 +333,17 @@ static yd_status yd__validator_match_chunk(yd__validator *v, yd_error *err)
     return YD_OK;
 }
 
+/* Moves the chunks in flight on by one: the output is matched, and the decoded one fetched. */
+static yd_status yd__validator_advance(yd__validator *v, yd_error *err)
+{
+    YD__TRY(yd__validator_match_chunk(v, err));
+    if (!v->decoded) return YD_OK;
+    v->output.batch = v->decoded;
+    v->output.images = v->decoded_images;
+    v->decoded = NULL;
+    return yd__predictor_fetch(v->predictor, err);
+}
+
 /* The progress line extrapolates from this rank, which saves a collective per chunk. */
 static yd_status yd__validator_run_shard(yd__validator *v, yd__progress *progress, yd_error *err)
 {
@@ -350,16 +357,18 @@ static yd_status yd__validator_run_shard(yd__validator *v, yd__progress *progres
         v->time.loading += yd__seconds() - asked;
 
         const yd__val_chunk *chunk = &v->chunks[i];
-        YD__TRY(yd__validator_queue(v, chunk, batch, err));
-        YD__TRY(yd__validator_match_chunk(v, err));
-        YD__TRY(yd__predictor_fetch_async(v->predictor, err));
-        v->output.batch = batch;
-        v->output.images = &v->order[chunk->first];
+        const yd__net_shape shape = yd__validator_net_shape(v, chunk);
+        YD__TRY(yd__predictor_begin(v->predictor, &shape, batch, err));
+        YD__TRY(yd__validator_advance(v, err));
+        YD__TRY(yd__predictor_decode(v->predictor, &shape, batch, err));
+        if (v->settings->loss) yd__validator_queue_loss(v, chunk);
+        v->decoded = batch;
+        v->decoded_images = &v->order[chunk->first];
         YD__TRY(yd__group_advance(v->session->group, err));
         int done = chunk->first + chunk->count - v->shard.first;
         yd__progress_update(progress, progress->total * done / v->shard.count, NULL);
     }
-    YD__TRY(yd__validator_match_chunk(v, err));
+    while (v->decoded || v->output.batch) YD__TRY(yd__validator_advance(v, err));
     v->time.inference = yd__seconds() - started - v->time.loading - v->time.nms;
     return YD_OK;
 }
