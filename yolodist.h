@@ -17725,9 +17725,11 @@ void yd__igemm_plan_prefetch(const yd__igemm *igemm, size_t first, int count, yd
 #define YD__EACH_VECTOR(step, ...)                                                                 \
     do {                                                                                           \
         int c = 0;                                                                                 \
+        for (; ways == 1 && c < w->channels; c += YD__LANES)                                       \
+            step(w, 1, c, w->channels - c, __VA_ARGS__);                                           \
         for (; ways > 1 && c + YD__LANES <= w->channels; c += YD__LANES)                           \
             step(w, ways, c, YD__LANES, __VA_ARGS__);                                              \
-        for (; c < w->channels; c += YD__LANES) step(w, ways, c, w->channels - c, __VA_ARGS__);    \
+        if (ways > 1 && c < w->channels) step(w, ways, c, w->channels % YD__LANES, __VA_ARGS__);   \
     } while (0)
 
 /* In a step: where pixel i of a strip of `w` has this vector, its values, and those of an array. */
@@ -73091,8 +73093,8 @@ void yd__profile_report(yd__device *device, int steps, double peak, const yd__lo
 {
     if (peak > 0)
         YD__INFO(log,
-                 "These threads peak at %.0f GFLOP/s. Rates count the products that Winograd's "
-                 "method saves",
+                 "These threads peak at %.0f GFLOP/s. Rates count all the products of a direct "
+                 "convolution, also those that are saved",
                  peak / 1e9);
     yd__profile_report_kinds(yd__profile_of(device), steps, peak, log);
     yd__profile_report_nodes(yd__profile_of(device), steps, peak, log);

@@ -308,8 +308,8 @@ void yd__profile_report(yd__device *device, int steps, double peak, const yd__lo
 {
     if (peak > 0)
         YD__INFO(log,
-                 "These threads peak at %.0f GFLOP/s. Rates count the products that Winograd's "
-                 "method saves",
+                 "These threads peak at %.0f GFLOP/s. Rates count all the products of a direct "
+                 "convolution, also those that are saved",
                  peak / 1e9);
     yd__profile_report_kinds(yd__profile_of(device), steps, peak, log);
     yd__profile_report_nodes(yd__profile_of(device), steps, peak, log);

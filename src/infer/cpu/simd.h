@@ -65,9 +65,11 @@
 #define YD__EACH_VECTOR(step, ...)                                                                 \
     do {                                                                                           \
         int c = 0;                                                                                 \
+        for (; ways == 1 && c < w->channels; c += YD__LANES)                                       \
+            step(w, 1, c, w->channels - c, __VA_ARGS__);                                           \
         for (; ways > 1 && c + YD__LANES <= w->channels; c += YD__LANES)                           \
             step(w, ways, c, YD__LANES, __VA_ARGS__);                                              \
-        for (; c < w->channels; c += YD__LANES) step(w, ways, c, w->channels - c, __VA_ARGS__);    \
+        if (ways > 1 && c < w->channels) step(w, ways, c, w->channels % YD__LANES, __VA_ARGS__);   \
     } while (0)
 
 /* In a step: where pixel i of a strip of `w` has this vector, its values, and those of an array. */
