@@ -16853,7 +16853,7 @@ static inline int yd__direct_parts(const yd__cpu *cpu, int tasks, int panels)
 
 /* ======== src/infer/cpu/stem.h ======== */
 
-/* The forward pass of YOLOv5's 6x6 stem of stride 2. Its even and its odd rows are each a filter of
+/* YOLOv5's 6x6 stem of stride 2. Its even and its odd rows are each a filter of
  * three taps down the image, so Winograd's method halves the multiplications. It is used along that
  * axis alone, where whole rows fill the vectors that three channels would not. */
 #ifndef YD__INFER_CPU_STEM_H
@@ -16865,10 +16865,10 @@ YD__SHARED size_t yd__stem_workspace(const yd__cpu *cpu, const yd__conv_op *op);
 
 YD__SHARED void yd__stem_pack(const yd__cpu *cpu, const yd__conv *conv, const float *weights,
                               float *packed);
-/* Both views must be dense. */
+/* Whether the op can run this way: it is the stem, and both views are dense. */
+YD__SHARED bool yd__stem_suits(const yd__cpu *cpu, const yd__conv_op *op);
 YD__SHARED void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed,
                                yd__hook *hook);
-YD__SHARED bool yd__stem_suits(const yd__cpu *cpu, const yd__conv_op *op);
 
 /* The rest is shared with the weight gradient. */
 
@@ -30673,7 +30673,8 @@ typedef struct yd__muon_op {
     OP(all_reduce_async, (yd__device *device, void *data, size_t count, yd_dtype type),     \
        (device, data, count, type))                                                                \
     OP(all_reduce_wait, (yd__device *device), (device))                                            \
-    /* As conv_workspace, but enough for all three passes and their BN ops. */                     \
+    /* As conv_workspace, but enough for all three passes and their BN ops. A head's op comes      \
+     * with the `first` and `step` of its candidates. */                                           \
     QUERY(size_t, conv_backward_workspace, (yd__device *device, const yd__conv_op *op),            \
           (device, op))                                                                            \
     OP(conv_backward_data, (yd__device *device, const yd__conv_op *op), (device, op))              \
@@ -37636,6 +37637,9 @@ YD__SHARED const yd__cpu_train_kernels *yd__cpu_train_kernels_for(const yd__cpu_
 
 YD__TRAIN_OPS(YD__CPU_OP, YD__CPU_QUERY)
 
+/* The hook is optional. */
+YD__SHARED void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
+
 /* A convolution's weight gradient, by implicit GEMM or, where it suits, by Winograd's method. The
  * hook is optional, and takes no sums. */
 YD__SHARED size_t yd__direct_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
@@ -38336,8 +38340,8 @@ void yd__cpu_add_channel_sums(yd__cpu *cpu, const yd__view *view, void *workspac
 
 /* ======== src/train/cpu/conv.c ======== */
 
-/* The backward convolution's ops. The data gradient is a convolution too, so it runs on the forward
- * pass's kernels. */
+/* The backward convolution's ops. They choose each pass's method, and give it BN's work as a hook.
+ */
 
 /* The workspace begins with this much for BN. */
 static size_t yd__conv_hook_bytes(const yd__conv_op *op)
@@ -38360,42 +38364,13 @@ size_t yd__cpu_conv_backward_workspace(yd__device *device, const yd__conv_op *op
                                                                   yd__stem_wgrad_workspace(cpu, op);
     /* The data gradient needs no more than the forward pass. */
     const size_t forward = yd__cpu_conv_workspace(device, op);
-    const size_t head = op->candidates.step > 1
-                            ? yd__conv_hook_bytes(op) + yd__head_backward_workspace(cpu, op)
-                            : 0;
+    const bool is_anchor_head = op->candidates.step > 1;
+    const size_t head = is_anchor_head ? yd__head_backward_workspace(cpu, op) : 0;
     const size_t most = head + yd__conv_hook_bytes(op) + YD__MAX(wgrad, forward);
     if (op->coarse.c == 0) return most;
     const yd__conv_op coarse = yd__conv_coarse_op(op);
     return YD__MAX(most,
                    yd__conv_coarse_bytes(op) + yd__cpu_conv_backward_workspace(device, &coarse));
-}
-
-static void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
-{
-    const yd__conv *conv = &op->conv;
-    const int phases = conv->stride * conv->stride, joint = conv->stride == 2 ? phases : 1;
-    yd__conv_job job = YD__ZERO;
-    job.op = op;
-    job.bundles = yd__bundles_of(cpu, conv);
-    job.hook = phases == 1 ? hook : NULL;
-    yd__hook_begin(hook, yd__shard_count(yd__view_pixels(&op->x)));
-    for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
-        const float *panels = (const float *)op->packed +
-                              yd__conv_panels_start(cpu, conv, job.bundle, true) +
-                              (size_t)op->coarse.c * conv->out_channels;
-        for (int phase = 0; phase < phases; phase++) {
-            yd__igemm_axis y = yd__igemm_backward_axis(conv, phase / conv->stride);
-            yd__igemm_axis x = yd__igemm_backward_axis(conv, phase % conv->stride);
-            job.igemms[job.igemm_count] =
-                yd__bundle_igemm(&job.bundles, job.bundle, y, x, &op->y, &op->x);
-            job.panels[job.igemm_count++] = panels;
-            panels += yd__conv_tap_floats(cpu, conv, true) * y.taps * x.taps;
-            if (job.igemm_count < joint) continue;
-            yd__conv_run(cpu, &job);
-            job.igemm_count = 0;
-        }
-    }
-    if (hook && !job.hook) yd__hook_run_alone(cpu, hook, &op->x);
 }
 
 static void yd__conv_dgrad(yd__cpu *cpu, const yd__conv_op *op)
@@ -38565,6 +38540,39 @@ double yd__cpu_peak(yd__device *device)
     return peak;
 }
 
+/* ======== src/train/cpu/dgrad_direct.c ======== */
+
+/* A convolution's data gradient is a convolution too, one for each phase of the stride, so it runs
+ * on the forward pass's kernels. */
+
+void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
+{
+    const yd__conv *conv = &op->conv;
+    const int phases = conv->stride * conv->stride, joint = conv->stride == 2 ? phases : 1;
+    yd__conv_job job = YD__ZERO;
+    job.op = op;
+    job.bundles = yd__bundles_of(cpu, conv);
+    job.hook = phases == 1 ? hook : NULL;
+    yd__hook_begin(hook, yd__shard_count(yd__view_pixels(&op->x)));
+    for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
+        const float *panels = (const float *)op->packed +
+                              yd__conv_panels_start(cpu, conv, job.bundle, true) +
+                              (size_t)op->coarse.c * conv->out_channels;
+        for (int phase = 0; phase < phases; phase++) {
+            yd__igemm_axis y = yd__igemm_backward_axis(conv, phase / conv->stride);
+            yd__igemm_axis x = yd__igemm_backward_axis(conv, phase % conv->stride);
+            job.igemms[job.igemm_count] =
+                yd__bundle_igemm(&job.bundles, job.bundle, y, x, &op->y, &op->x);
+            job.panels[job.igemm_count++] = panels;
+            panels += yd__conv_tap_floats(cpu, conv, true) * y.taps * x.taps;
+            if (job.igemm_count < joint) continue;
+            yd__conv_run(cpu, &job);
+            job.igemm_count = 0;
+        }
+    }
+    if (hook && !job.hook) yd__hook_run_alone(cpu, hook, &op->x);
+}
+
 /* ======== src/train/cpu/head_backward.c ======== */
 
 /* The gradients of the anchor head's convolution, whose y is 0 outside the positive cells but for
@@ -38613,8 +38621,6 @@ static yd__head_parts yd__head_parts_of(const yd__cpu *cpu, const yd__conv_op *o
     positives->y = yd__head_dense(&parts, op->workspace, row, op->y.c);
     positives->accumulate = false;
     objectness->workspace = positives->workspace = yd__head_take(&parts, op->workspace, 0);
-    objectness->candidates.positive_cells = positives->candidates.positive_cells = NULL;
-    objectness->bn_ranges = positives->bn_ranges = NULL;
     return parts;
 }
 
@@ -38689,16 +38695,22 @@ void yd__head_backward_data(yd__cpu *cpu, const yd__conv_op *op)
     yd__head_parts parts = yd__head_parts_of(cpu, op);
     yd__head_copy_objectness(cpu, op, &parts.objectness.y);
     yd__head_pack(cpu, op, &parts.objectness);
-    yd__cpu_conv_backward_data(&cpu->device, &parts.objectness);
+    yd__direct_dgrad(cpu, &parts.objectness, NULL);
 
     size_t cells[YD__HEAD_COPIED_CELLS];
     for (size_t cell = 0; yd__head_next_positives(op, &parts, &cell, cells);) {
         const yd__view *x = &parts.positives.x;
-        yd__cpu_conv_backward_data(&cpu->device, &parts.positives);
+        yd__direct_dgrad(cpu, &parts.positives, NULL);
         for (int i = 0; i < x->w; i++)
             cpu->kernels->copy(yd__view_strip(&op->x, cells[i], 0), yd__view_strip(x, i, 0), 1,
                                x->c, true);
     }
+}
+
+static void yd__head_wgrad(yd__cpu *cpu, const yd__conv_op *part)
+{
+    yd__direct_wgrad(cpu, part, NULL);
+    yd__cpu_add_channel_sums(cpu, &part->y, part->workspace, part->bias_gradient);
 }
 
 void yd__head_backward_weights(yd__cpu *cpu, const yd__conv_op *op)
@@ -38709,7 +38721,7 @@ void yd__head_backward_weights(yd__cpu *cpu, const yd__conv_op *op)
     yd__head_copy_objectness(cpu, op, &objectness->y);
     memset(objectness->weight_gradient, 0, anchors * (in + 1) * sizeof(float));
     objectness->bias_gradient = objectness->weight_gradient + anchors * in;
-    yd__cpu_conv_backward_weights(&cpu->device, objectness);
+    yd__head_wgrad(cpu, objectness);
     for (size_t anchor = 0; anchor < anchors; anchor++) {
         const size_t channel = (size_t)yd__head_channel(op, (int)anchor);
         for (size_t k = 0; k < in; k++)
@@ -38722,7 +38734,7 @@ void yd__head_backward_weights(yd__cpu *cpu, const yd__conv_op *op)
         const yd__view *x = &parts.positives.x;
         for (int i = 0; i < x->w; i++)
             memcpy(yd__view_at(x, i, 0), yd__view_at(&op->x, cells[i], 0), in * sizeof(float));
-        yd__cpu_conv_backward_weights(&cpu->device, &parts.positives);
+        yd__head_wgrad(cpu, &parts.positives);
     }
 }
 

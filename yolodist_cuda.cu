@@ -1745,7 +1745,8 @@ typedef struct yd__muon_op {
     OP(all_reduce_async, (yd__device *device, void *data, size_t count, yd_dtype type),     \
        (device, data, count, type))                                                                \
     OP(all_reduce_wait, (yd__device *device), (device))                                            \
-    /* As conv_workspace, but enough for all three passes and their BN ops. */                     \
+    /* As conv_workspace, but enough for all three passes and their BN ops. A head's op comes      \
+     * with the `first` and `step` of its candidates. */                                           \
     QUERY(size_t, conv_backward_workspace, (yd__device *device, const yd__conv_op *op),            \
           (device, op))                                                                            \
     OP(conv_backward_data, (yd__device *device, const yd__conv_op *op), (device, op))              \

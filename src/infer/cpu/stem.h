@@ -1,4 +1,4 @@
-/* The forward pass of YOLOv5's 6x6 stem of stride 2. Its even and its odd rows are each a filter of
+/* YOLOv5's 6x6 stem of stride 2. Its even and its odd rows are each a filter of
  * three taps down the image, so Winograd's method halves the multiplications. It is used along that
  * axis alone, where whole rows fill the vectors that three channels would not. */
 #ifndef YD__INFER_CPU_STEM_H
@@ -12,10 +12,10 @@ YD__SHARED size_t yd__stem_workspace(const yd__cpu *cpu, const yd__conv_op *op);
 
 YD__SHARED void yd__stem_pack(const yd__cpu *cpu, const yd__conv *conv, const float *weights,
                               float *packed);
-/* Both views must be dense. */
+/* Whether the op can run this way: it is the stem, and both views are dense. */
+YD__SHARED bool yd__stem_suits(const yd__cpu *cpu, const yd__conv_op *op);
 YD__SHARED void yd__stem_fprop(yd__cpu *cpu, const yd__conv_op *op, const float *packed,
                                yd__hook *hook);
-YD__SHARED bool yd__stem_suits(const yd__cpu *cpu, const yd__conv_op *op);
 
 /* The rest is shared with the weight gradient. */
 

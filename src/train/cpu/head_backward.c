@@ -2,7 +2,7 @@
  * the objectness. Each is the sum of two small dense ones: that of the objectness in all cells, and
  * that of the other channels in a copy of the positive cells. */
 #include "infer/cpu/direct.h"
-#include "train/cpu/ops.h"
+#include "train/cpu/batch_norm.h"
 
 #include <string.h>
 
@@ -46,8 +46,6 @@ static yd__head_parts yd__head_parts_of(const yd__cpu *cpu, const yd__conv_op *o
     positives->y = yd__head_dense(&parts, op->workspace, row, op->y.c);
     positives->accumulate = false;
     objectness->workspace = positives->workspace = yd__head_take(&parts, op->workspace, 0);
-    objectness->candidates.positive_cells = positives->candidates.positive_cells = NULL;
-    objectness->bn_ranges = positives->bn_ranges = NULL;
     return parts;
 }
 
@@ -122,16 +120,22 @@ void yd__head_backward_data(yd__cpu *cpu, const yd__conv_op *op)
     yd__head_parts parts = yd__head_parts_of(cpu, op);
     yd__head_copy_objectness(cpu, op, &parts.objectness.y);
     yd__head_pack(cpu, op, &parts.objectness);
-    yd__cpu_conv_backward_data(&cpu->device, &parts.objectness);
+    yd__direct_dgrad(cpu, &parts.objectness, NULL);
 
     size_t cells[YD__HEAD_COPIED_CELLS];
     for (size_t cell = 0; yd__head_next_positives(op, &parts, &cell, cells);) {
         const yd__view *x = &parts.positives.x;
-        yd__cpu_conv_backward_data(&cpu->device, &parts.positives);
+        yd__direct_dgrad(cpu, &parts.positives, NULL);
         for (int i = 0; i < x->w; i++)
             cpu->kernels->copy(yd__view_strip(&op->x, cells[i], 0), yd__view_strip(x, i, 0), 1,
                                x->c, true);
     }
+}
+
+static void yd__head_wgrad(yd__cpu *cpu, const yd__conv_op *part)
+{
+    yd__direct_wgrad(cpu, part, NULL);
+    yd__cpu_add_channel_sums(cpu, &part->y, part->workspace, part->bias_gradient);
 }
 
 void yd__head_backward_weights(yd__cpu *cpu, const yd__conv_op *op)
@@ -142,7 +146,7 @@ void yd__head_backward_weights(yd__cpu *cpu, const yd__conv_op *op)
     yd__head_copy_objectness(cpu, op, &objectness->y);
     memset(objectness->weight_gradient, 0, anchors * (in + 1) * sizeof(float));
     objectness->bias_gradient = objectness->weight_gradient + anchors * in;
-    yd__cpu_conv_backward_weights(&cpu->device, objectness);
+    yd__head_wgrad(cpu, objectness);
     for (size_t anchor = 0; anchor < anchors; anchor++) {
         const size_t channel = (size_t)yd__head_channel(op, (int)anchor);
         for (size_t k = 0; k < in; k++)
@@ -155,6 +159,6 @@ void yd__head_backward_weights(yd__cpu *cpu, const yd__conv_op *op)
         const yd__view *x = &parts.positives.x;
         for (int i = 0; i < x->w; i++)
             memcpy(yd__view_at(x, i, 0), yd__view_at(&op->x, cells[i], 0), in * sizeof(float));
-        yd__cpu_conv_backward_weights(&cpu->device, &parts.positives);
+        yd__head_wgrad(cpu, &parts.positives);
     }
 }

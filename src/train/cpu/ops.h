@@ -8,6 +8,9 @@
 
 YD__TRAIN_OPS(YD__CPU_OP, YD__CPU_QUERY)
 
+/* The hook is optional. */
+YD__SHARED void yd__direct_dgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook);
+
 /* A convolution's weight gradient, by implicit GEMM or, where it suits, by Winograd's method. The
  * hook is optional, and takes no sums. */
 YD__SHARED size_t yd__direct_wgrad_workspace(const yd__cpu *cpu, const yd__conv_op *op);
