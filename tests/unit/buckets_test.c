@@ -25,10 +25,10 @@ static void spy_sum(yd__device *device, void *data, size_t count, yd_dtype type)
     spy.pieces++;
 }
 
-static void spy_weights(yd__device *device, const yd__conv_op *op)
+static bool spy_layer(yd__device *device, const yd__conv_bn_op *op)
 {
     spy.overlapped_ops += spy.pieces > 0;
-    spy.real.conv_backward_weights(device, op);
+    return spy.real.conv_bn_backward(device, op);
 }
 
 static void spy_clip(yd__device *device, const float *gradients, size_t count,
@@ -50,7 +50,7 @@ static void check_buckets(const char *flags)
     const yd__model *model = trainer.run.model;
     spy.table = spy.real = *session.device->train;
     spy.table.all_reduce_async = spy_sum;
-    spy.table.conv_backward_weights = spy_weights;
+    spy.table.conv_bn_backward = spy_layer;
     spy.table.clip = spy_clip;
     session.device->train = &spy.table;
     spy.gradients = trainer.replica.gradients;
