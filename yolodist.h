@@ -16842,10 +16842,11 @@ YD__SHARED size_t yd__conv_panels_start(const yd__cpu *cpu, const yd__conv *conv
 /* A workspace begins with this much scratch for the threads. */
 YD__SHARED size_t yd__conv_scratch_bytes(const yd__cpu *cpu, const yd__conv *conv);
 
-/* Into how many parts to cut the panels, so that `tasks` of them keep the pool evenly busy. */
-static inline int yd__direct_parts(const yd__cpu *cpu, int tasks, int panels)
+/* Into how many parts to cut the panels of `tasks`, so that each thread gets about that many. More
+ * keep the pool evenly busy, but each part reads the source again. */
+static inline int yd__direct_parts(const yd__cpu *cpu, int tasks, int panels, int per_thread)
 {
-    int threads = yd__pool_size(cpu->pool), wanted = threads > 1 ? 8 * threads : 1;
+    int threads = yd__pool_size(cpu->pool), wanted = threads > 1 ? per_thread * threads : 1;
     return YD__MIN(panels, YD__CEIL_DIV(wanted, YD__MAX(tasks, 1)));
 }
 
@@ -17403,7 +17404,7 @@ void yd__conv_run(yd__cpu *cpu, yd__conv_job *job)
     int panels = YD__CEIL_DIV(job->igemms[0].target.c, cpu->kernels->panel_width);
     job->kernels = cpu->kernels;
     job->shards = yd__shard_count(job->igemms[0].cells);
-    job->parts = yd__direct_parts(cpu, job->shards, panels);
+    job->parts = yd__direct_parts(cpu, job->shards, panels, 8);
     yd__pool_run(cpu->pool, job->shards * job->parts, yd__conv_task, job);
 }
 
@@ -17714,10 +17715,12 @@ void yd__igemm_plan_prefetch(const yd__igemm *igemm, size_t first, int count, yd
 
 /* The pointwise kernels go through memory in order. This runs `group(&w, ways, ...)` on that many
  * pixels at a time. */
+#define YD__WHOLE_GROUPS(w, group, ...)                                                            \
+    for (; (w).pixels >= YD__INTERLEAVE; yd__pointwise_skip(&(w), YD__INTERLEAVE))                 \
+    group(&(w), YD__INTERLEAVE, __VA_ARGS__)
 #define YD__EACH_GROUP(w, group, ...)                                                              \
     do {                                                                                           \
-        for (; (w).pixels >= YD__INTERLEAVE; yd__pointwise_skip(&(w), YD__INTERLEAVE))             \
-            group(&(w), YD__INTERLEAVE, __VA_ARGS__);                                              \
+        YD__WHOLE_GROUPS(w, group, __VA_ARGS__);                                                   \
         for (; (w).pixels > 0; yd__pointwise_skip(&(w), 1)) group(&(w), 1, __VA_ARGS__);           \
     } while (0)
 
@@ -18283,34 +18286,44 @@ YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channel
     }
 }
 
+/* `ways` vectors from channel c on, of which each has `lanes` channels. */
+YD__SIMD_INLINE void YD__SIMD(max_pool_step)(int ways, int lanes, const float *const *pixels,
+                                             const uint8_t *tags, int count, int c, float *largest,
+                                             uint8_t *argmax)
+{
+    typedef uint8_t bytes __attribute__((vector_size(YD__LANES)));
+    YD__VECTOR best[YD__INTERLEAVE];
+    YD__BITS tag[YD__INTERLEAVE], none = YD__ZERO;
+    YD__EACH_OF(ways) best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), lanes);
+    YD__EACH_OF(ways) tag[i] = none + tags[0];
+    for (int k = 1; k < count; k++) {
+        YD__VECTOR values[YD__INTERLEAVE];
+        YD__EACH_OF(ways) values[i] = YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), lanes);
+        if (argmax) {
+            const YD__VECTOR own = (YD__VECTOR)(none + tags[k]);
+            YD__EACH_OF(ways)
+            tag[i] = (YD__BITS)YD__SIMD(if_above)(values[i], best[i], own, (YD__VECTOR)tag[i]);
+        }
+        YD__EACH_OF(ways) best[i] = YD__SIMD(higher)(values[i], best[i]);
+    }
+    YD__EACH_OF(ways) YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], lanes);
+    if (!argmax) return;
+    YD__EACH_OF(ways)
+    {
+        const bytes narrow = __builtin_convertvector(tag[i], bytes);
+        memcpy(argmax + (c + i * YD__LANES), &narrow, (size_t)lanes);
+    }
+}
+
 YD__KERNEL void YD__SIMD(max_pool)(const float *const *pixels, const uint8_t *tags, int count,
                                    int channels, float *largest, uint8_t *argmax)
 {
     int c = 0;
-    for (; !argmax && c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES) {
-        YD__VECTOR best[YD__INTERLEAVE];
-        YD__EACH_OF(YD__INTERLEAVE)
-        best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), YD__LANES);
-        for (int k = 1; k < count; k++) {
-            YD__EACH_OF(YD__INTERLEAVE)
-            best[i] = YD__SIMD(higher)(YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), YD__LANES),
-                                       best[i]);
-        }
-        YD__EACH_OF(YD__INTERLEAVE)
-        YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], YD__LANES);
-    }
-    for (; c < channels; c += YD__LANES) {
-        const int lanes = YD__MIN(channels - c, YD__LANES);
-        YD__VECTOR best = YD__SIMD(load)(pixels[0] + c, lanes), tag = YD__SIMD(splat)(tags[0]);
-        for (int i = 1; i < count; i++) {
-            YD__VECTOR value = YD__SIMD(load)(pixels[i] + c, lanes);
-            tag = YD__SIMD(if_above)(value, best, YD__SIMD(splat)(tags[i]), tag);
-            best = YD__SIMD(higher)(value, best);
-        }
-        YD__SIMD(store)(largest + c, best, lanes);
-        if (!argmax) continue;
-        for (int lane = 0; lane < lanes; lane++) argmax[c + lane] = (uint8_t)tag[lane];
-    }
+    for (; c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES)
+        YD__SIMD(max_pool_step)(YD__INTERLEAVE, YD__LANES, pixels, tags, count, c, largest, argmax);
+    for (; c < channels; c += YD__LANES)
+        YD__SIMD(max_pool_step)
+        (1, YD__MIN(channels - c, YD__LANES), pixels, tags, count, c, largest, argmax);
 }
 
 YD__KERNEL void YD__SIMD(softmax)(float *row, int count, float scale)
@@ -19156,34 +19169,44 @@ YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channel
     }
 }
 
+/* `ways` vectors from channel c on, of which each has `lanes` channels. */
+YD__SIMD_INLINE void YD__SIMD(max_pool_step)(int ways, int lanes, const float *const *pixels,
+                                             const uint8_t *tags, int count, int c, float *largest,
+                                             uint8_t *argmax)
+{
+    typedef uint8_t bytes __attribute__((vector_size(YD__LANES)));
+    YD__VECTOR best[YD__INTERLEAVE];
+    YD__BITS tag[YD__INTERLEAVE], none = YD__ZERO;
+    YD__EACH_OF(ways) best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), lanes);
+    YD__EACH_OF(ways) tag[i] = none + tags[0];
+    for (int k = 1; k < count; k++) {
+        YD__VECTOR values[YD__INTERLEAVE];
+        YD__EACH_OF(ways) values[i] = YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), lanes);
+        if (argmax) {
+            const YD__VECTOR own = (YD__VECTOR)(none + tags[k]);
+            YD__EACH_OF(ways)
+            tag[i] = (YD__BITS)YD__SIMD(if_above)(values[i], best[i], own, (YD__VECTOR)tag[i]);
+        }
+        YD__EACH_OF(ways) best[i] = YD__SIMD(higher)(values[i], best[i]);
+    }
+    YD__EACH_OF(ways) YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], lanes);
+    if (!argmax) return;
+    YD__EACH_OF(ways)
+    {
+        const bytes narrow = __builtin_convertvector(tag[i], bytes);
+        memcpy(argmax + (c + i * YD__LANES), &narrow, (size_t)lanes);
+    }
+}
+
 YD__KERNEL void YD__SIMD(max_pool)(const float *const *pixels, const uint8_t *tags, int count,
                                    int channels, float *largest, uint8_t *argmax)
 {
     int c = 0;
-    for (; !argmax && c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES) {
-        YD__VECTOR best[YD__INTERLEAVE];
-        YD__EACH_OF(YD__INTERLEAVE)
-        best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), YD__LANES);
-        for (int k = 1; k < count; k++) {
-            YD__EACH_OF(YD__INTERLEAVE)
-            best[i] = YD__SIMD(higher)(YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), YD__LANES),
-                                       best[i]);
-        }
-        YD__EACH_OF(YD__INTERLEAVE)
-        YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], YD__LANES);
-    }
-    for (; c < channels; c += YD__LANES) {
-        const int lanes = YD__MIN(channels - c, YD__LANES);
-        YD__VECTOR best = YD__SIMD(load)(pixels[0] + c, lanes), tag = YD__SIMD(splat)(tags[0]);
-        for (int i = 1; i < count; i++) {
-            YD__VECTOR value = YD__SIMD(load)(pixels[i] + c, lanes);
-            tag = YD__SIMD(if_above)(value, best, YD__SIMD(splat)(tags[i]), tag);
-            best = YD__SIMD(higher)(value, best);
-        }
-        YD__SIMD(store)(largest + c, best, lanes);
-        if (!argmax) continue;
-        for (int lane = 0; lane < lanes; lane++) argmax[c + lane] = (uint8_t)tag[lane];
-    }
+    for (; c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES)
+        YD__SIMD(max_pool_step)(YD__INTERLEAVE, YD__LANES, pixels, tags, count, c, largest, argmax);
+    for (; c < channels; c += YD__LANES)
+        YD__SIMD(max_pool_step)
+        (1, YD__MIN(channels - c, YD__LANES), pixels, tags, count, c, largest, argmax);
 }
 
 YD__KERNEL void YD__SIMD(softmax)(float *row, int count, float scale)
@@ -20029,34 +20052,44 @@ YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channel
     }
 }
 
+/* `ways` vectors from channel c on, of which each has `lanes` channels. */
+YD__SIMD_INLINE void YD__SIMD(max_pool_step)(int ways, int lanes, const float *const *pixels,
+                                             const uint8_t *tags, int count, int c, float *largest,
+                                             uint8_t *argmax)
+{
+    typedef uint8_t bytes __attribute__((vector_size(YD__LANES)));
+    YD__VECTOR best[YD__INTERLEAVE];
+    YD__BITS tag[YD__INTERLEAVE], none = YD__ZERO;
+    YD__EACH_OF(ways) best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), lanes);
+    YD__EACH_OF(ways) tag[i] = none + tags[0];
+    for (int k = 1; k < count; k++) {
+        YD__VECTOR values[YD__INTERLEAVE];
+        YD__EACH_OF(ways) values[i] = YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), lanes);
+        if (argmax) {
+            const YD__VECTOR own = (YD__VECTOR)(none + tags[k]);
+            YD__EACH_OF(ways)
+            tag[i] = (YD__BITS)YD__SIMD(if_above)(values[i], best[i], own, (YD__VECTOR)tag[i]);
+        }
+        YD__EACH_OF(ways) best[i] = YD__SIMD(higher)(values[i], best[i]);
+    }
+    YD__EACH_OF(ways) YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], lanes);
+    if (!argmax) return;
+    YD__EACH_OF(ways)
+    {
+        const bytes narrow = __builtin_convertvector(tag[i], bytes);
+        memcpy(argmax + (c + i * YD__LANES), &narrow, (size_t)lanes);
+    }
+}
+
 YD__KERNEL void YD__SIMD(max_pool)(const float *const *pixels, const uint8_t *tags, int count,
                                    int channels, float *largest, uint8_t *argmax)
 {
     int c = 0;
-    for (; !argmax && c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES) {
-        YD__VECTOR best[YD__INTERLEAVE];
-        YD__EACH_OF(YD__INTERLEAVE)
-        best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), YD__LANES);
-        for (int k = 1; k < count; k++) {
-            YD__EACH_OF(YD__INTERLEAVE)
-            best[i] = YD__SIMD(higher)(YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), YD__LANES),
-                                       best[i]);
-        }
-        YD__EACH_OF(YD__INTERLEAVE)
-        YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], YD__LANES);
-    }
-    for (; c < channels; c += YD__LANES) {
-        const int lanes = YD__MIN(channels - c, YD__LANES);
-        YD__VECTOR best = YD__SIMD(load)(pixels[0] + c, lanes), tag = YD__SIMD(splat)(tags[0]);
-        for (int i = 1; i < count; i++) {
-            YD__VECTOR value = YD__SIMD(load)(pixels[i] + c, lanes);
-            tag = YD__SIMD(if_above)(value, best, YD__SIMD(splat)(tags[i]), tag);
-            best = YD__SIMD(higher)(value, best);
-        }
-        YD__SIMD(store)(largest + c, best, lanes);
-        if (!argmax) continue;
-        for (int lane = 0; lane < lanes; lane++) argmax[c + lane] = (uint8_t)tag[lane];
-    }
+    for (; c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES)
+        YD__SIMD(max_pool_step)(YD__INTERLEAVE, YD__LANES, pixels, tags, count, c, largest, argmax);
+    for (; c < channels; c += YD__LANES)
+        YD__SIMD(max_pool_step)
+        (1, YD__MIN(channels - c, YD__LANES), pixels, tags, count, c, largest, argmax);
 }
 
 YD__KERNEL void YD__SIMD(softmax)(float *row, int count, float scale)
@@ -20899,34 +20932,44 @@ YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channel
     }
 }
 
+/* `ways` vectors from channel c on, of which each has `lanes` channels. */
+YD__SIMD_INLINE void YD__SIMD(max_pool_step)(int ways, int lanes, const float *const *pixels,
+                                             const uint8_t *tags, int count, int c, float *largest,
+                                             uint8_t *argmax)
+{
+    typedef uint8_t bytes __attribute__((vector_size(YD__LANES)));
+    YD__VECTOR best[YD__INTERLEAVE];
+    YD__BITS tag[YD__INTERLEAVE], none = YD__ZERO;
+    YD__EACH_OF(ways) best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), lanes);
+    YD__EACH_OF(ways) tag[i] = none + tags[0];
+    for (int k = 1; k < count; k++) {
+        YD__VECTOR values[YD__INTERLEAVE];
+        YD__EACH_OF(ways) values[i] = YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), lanes);
+        if (argmax) {
+            const YD__VECTOR own = (YD__VECTOR)(none + tags[k]);
+            YD__EACH_OF(ways)
+            tag[i] = (YD__BITS)YD__SIMD(if_above)(values[i], best[i], own, (YD__VECTOR)tag[i]);
+        }
+        YD__EACH_OF(ways) best[i] = YD__SIMD(higher)(values[i], best[i]);
+    }
+    YD__EACH_OF(ways) YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], lanes);
+    if (!argmax) return;
+    YD__EACH_OF(ways)
+    {
+        const bytes narrow = __builtin_convertvector(tag[i], bytes);
+        memcpy(argmax + (c + i * YD__LANES), &narrow, (size_t)lanes);
+    }
+}
+
 YD__KERNEL void YD__SIMD(max_pool)(const float *const *pixels, const uint8_t *tags, int count,
                                    int channels, float *largest, uint8_t *argmax)
 {
     int c = 0;
-    for (; !argmax && c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES) {
-        YD__VECTOR best[YD__INTERLEAVE];
-        YD__EACH_OF(YD__INTERLEAVE)
-        best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), YD__LANES);
-        for (int k = 1; k < count; k++) {
-            YD__EACH_OF(YD__INTERLEAVE)
-            best[i] = YD__SIMD(higher)(YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), YD__LANES),
-                                       best[i]);
-        }
-        YD__EACH_OF(YD__INTERLEAVE)
-        YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], YD__LANES);
-    }
-    for (; c < channels; c += YD__LANES) {
-        const int lanes = YD__MIN(channels - c, YD__LANES);
-        YD__VECTOR best = YD__SIMD(load)(pixels[0] + c, lanes), tag = YD__SIMD(splat)(tags[0]);
-        for (int i = 1; i < count; i++) {
-            YD__VECTOR value = YD__SIMD(load)(pixels[i] + c, lanes);
-            tag = YD__SIMD(if_above)(value, best, YD__SIMD(splat)(tags[i]), tag);
-            best = YD__SIMD(higher)(value, best);
-        }
-        YD__SIMD(store)(largest + c, best, lanes);
-        if (!argmax) continue;
-        for (int lane = 0; lane < lanes; lane++) argmax[c + lane] = (uint8_t)tag[lane];
-    }
+    for (; c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES)
+        YD__SIMD(max_pool_step)(YD__INTERLEAVE, YD__LANES, pixels, tags, count, c, largest, argmax);
+    for (; c < channels; c += YD__LANES)
+        YD__SIMD(max_pool_step)
+        (1, YD__MIN(channels - c, YD__LANES), pixels, tags, count, c, largest, argmax);
 }
 
 YD__KERNEL void YD__SIMD(softmax)(float *row, int count, float scale)
@@ -39068,6 +39111,10 @@ YD__SIMD_INLINE void YD__SIMD(reduce_piece)(yd__pointwise w)
     YD__SIMD(powers) powers;
     YD__SIMD(piece_sums) sums;
     YD__SIMD(clear_sums)(&w, sums);
+    /* The usual case gets a copy without the others' branches. */
+    if (w.activation.kind == YD__ACT_SILU && w.overwrites_y && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(reduce_group), powers, sums);
     YD__EACH_GROUP(w, YD__SIMD(reduce_group), powers, sums);
     YD__SIMD(keep_sums)(&w, sums);
 }
@@ -39100,6 +39147,10 @@ YD__SIMD_INLINE void YD__SIMD(bn_backward_group)(const yd__pointwise *w, int way
 YD__SIMD_INLINE void YD__SIMD(bn_backward_piece)(yd__pointwise w)
 {
     YD__SIMD(powers) powers;
+    /* As in reduce_piece. */
+    if (w.activation.kind == YD__ACT_NONE && !w.residual.data && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(bn_backward_group), powers);
     YD__EACH_GROUP(w, YD__SIMD(bn_backward_group), powers);
 }
 
@@ -39825,6 +39876,10 @@ YD__SIMD_INLINE void YD__SIMD(reduce_piece)(yd__pointwise w)
     YD__SIMD(powers) powers;
     YD__SIMD(piece_sums) sums;
     YD__SIMD(clear_sums)(&w, sums);
+    /* The usual case gets a copy without the others' branches. */
+    if (w.activation.kind == YD__ACT_SILU && w.overwrites_y && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(reduce_group), powers, sums);
     YD__EACH_GROUP(w, YD__SIMD(reduce_group), powers, sums);
     YD__SIMD(keep_sums)(&w, sums);
 }
@@ -39857,6 +39912,10 @@ YD__SIMD_INLINE void YD__SIMD(bn_backward_group)(const yd__pointwise *w, int way
 YD__SIMD_INLINE void YD__SIMD(bn_backward_piece)(yd__pointwise w)
 {
     YD__SIMD(powers) powers;
+    /* As in reduce_piece. */
+    if (w.activation.kind == YD__ACT_NONE && !w.residual.data && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(bn_backward_group), powers);
     YD__EACH_GROUP(w, YD__SIMD(bn_backward_group), powers);
 }
 
@@ -40582,6 +40641,10 @@ YD__SIMD_INLINE void YD__SIMD(reduce_piece)(yd__pointwise w)
     YD__SIMD(powers) powers;
     YD__SIMD(piece_sums) sums;
     YD__SIMD(clear_sums)(&w, sums);
+    /* The usual case gets a copy without the others' branches. */
+    if (w.activation.kind == YD__ACT_SILU && w.overwrites_y && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(reduce_group), powers, sums);
     YD__EACH_GROUP(w, YD__SIMD(reduce_group), powers, sums);
     YD__SIMD(keep_sums)(&w, sums);
 }
@@ -40614,6 +40677,10 @@ YD__SIMD_INLINE void YD__SIMD(bn_backward_group)(const yd__pointwise *w, int way
 YD__SIMD_INLINE void YD__SIMD(bn_backward_piece)(yd__pointwise w)
 {
     YD__SIMD(powers) powers;
+    /* As in reduce_piece. */
+    if (w.activation.kind == YD__ACT_NONE && !w.residual.data && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(bn_backward_group), powers);
     YD__EACH_GROUP(w, YD__SIMD(bn_backward_group), powers);
 }
 
@@ -41336,6 +41403,10 @@ YD__SIMD_INLINE void YD__SIMD(reduce_piece)(yd__pointwise w)
     YD__SIMD(powers) powers;
     YD__SIMD(piece_sums) sums;
     YD__SIMD(clear_sums)(&w, sums);
+    /* The usual case gets a copy without the others' branches. */
+    if (w.activation.kind == YD__ACT_SILU && w.overwrites_y && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(reduce_group), powers, sums);
     YD__EACH_GROUP(w, YD__SIMD(reduce_group), powers, sums);
     YD__SIMD(keep_sums)(&w, sums);
 }
@@ -41368,6 +41439,10 @@ YD__SIMD_INLINE void YD__SIMD(bn_backward_group)(const yd__pointwise *w, int way
 YD__SIMD_INLINE void YD__SIMD(bn_backward_piece)(yd__pointwise w)
 {
     YD__SIMD(powers) powers;
+    /* As in reduce_piece. */
+    if (w.activation.kind == YD__ACT_NONE && !w.residual.data && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(bn_backward_group), powers);
     YD__EACH_GROUP(w, YD__SIMD(bn_backward_group), powers);
 }
 
@@ -43067,7 +43142,7 @@ void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     const int panels = YD__CEIL_DIV(job.bundles.out, cpu->kernels->panel_width);
     int cached_parts =
         (int)YD__MIN(YD__CEIL_DIV(job.shard_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
-    job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.shards, panels));
+    job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.shards, panels, 2));
     job.partials = (float *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
     job.hook = hook;
     for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
@@ -75674,6 +75749,7 @@ YD__COLD_END
 #undef YD__TILE_ROWS
 #undef YD__PREFETCHES_IN_STEPS
 #undef YD__BY_WIDTH
+#undef YD__WHOLE_GROUPS
 #undef YD__EACH_GROUP
 #undef YD__EACH_VECTOR
 #undef YD__AT

@@ -196,7 +196,7 @@ void yd__conv_run(yd__cpu *cpu, yd__conv_job *job)
     int panels = YD__CEIL_DIV(job->igemms[0].target.c, cpu->kernels->panel_width);
     job->kernels = cpu->kernels;
     job->shards = yd__shard_count(job->igemms[0].cells);
-    job->parts = yd__direct_parts(cpu, job->shards, panels);
+    job->parts = yd__direct_parts(cpu, job->shards, panels, 8);
     yd__pool_run(cpu->pool, job->shards * job->parts, yd__conv_task, job);
 }
 

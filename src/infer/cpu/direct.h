@@ -72,10 +72,11 @@ YD__SHARED size_t yd__conv_panels_start(const yd__cpu *cpu, const yd__conv *conv
 /* A workspace begins with this much scratch for the threads. */
 YD__SHARED size_t yd__conv_scratch_bytes(const yd__cpu *cpu, const yd__conv *conv);
 
-/* Into how many parts to cut the panels, so that `tasks` of them keep the pool evenly busy. */
-static inline int yd__direct_parts(const yd__cpu *cpu, int tasks, int panels)
+/* Into how many parts to cut the panels of `tasks`, so that each thread gets about that many. More
+ * keep the pool evenly busy, but each part reads the source again. */
+static inline int yd__direct_parts(const yd__cpu *cpu, int tasks, int panels, int per_thread)
 {
-    int threads = yd__pool_size(cpu->pool), wanted = threads > 1 ? 8 * threads : 1;
+    int threads = yd__pool_size(cpu->pool), wanted = threads > 1 ? per_thread * threads : 1;
     return YD__MIN(panels, YD__CEIL_DIV(wanted, YD__MAX(tasks, 1)));
 }
 

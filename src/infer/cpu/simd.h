@@ -54,10 +54,12 @@
 
 /* The pointwise kernels go through memory in order. This runs `group(&w, ways, ...)` on that many
  * pixels at a time. */
+#define YD__WHOLE_GROUPS(w, group, ...)                                                            \
+    for (; (w).pixels >= YD__INTERLEAVE; yd__pointwise_skip(&(w), YD__INTERLEAVE))                 \
+    group(&(w), YD__INTERLEAVE, __VA_ARGS__)
 #define YD__EACH_GROUP(w, group, ...)                                                              \
     do {                                                                                           \
-        for (; (w).pixels >= YD__INTERLEAVE; yd__pointwise_skip(&(w), YD__INTERLEAVE))             \
-            group(&(w), YD__INTERLEAVE, __VA_ARGS__);                                              \
+        YD__WHOLE_GROUPS(w, group, __VA_ARGS__);                                                   \
         for (; (w).pixels > 0; yd__pointwise_skip(&(w), 1)) group(&(w), 1, __VA_ARGS__);           \
     } while (0)
 

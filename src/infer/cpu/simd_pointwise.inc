@@ -87,34 +87,44 @@ YD__KERNEL void YD__SIMD(copy)(yd__strip y, yd__strip z, int pixels, int channel
     }
 }
 
+/* `ways` vectors from channel c on, of which each has `lanes` channels. */
+YD__SIMD_INLINE void YD__SIMD(max_pool_step)(int ways, int lanes, const float *const *pixels,
+                                             const uint8_t *tags, int count, int c, float *largest,
+                                             uint8_t *argmax)
+{
+    typedef uint8_t bytes __attribute__((vector_size(YD__LANES)));
+    YD__VECTOR best[YD__INTERLEAVE];
+    YD__BITS tag[YD__INTERLEAVE], none = YD__ZERO;
+    YD__EACH_OF(ways) best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), lanes);
+    YD__EACH_OF(ways) tag[i] = none + tags[0];
+    for (int k = 1; k < count; k++) {
+        YD__VECTOR values[YD__INTERLEAVE];
+        YD__EACH_OF(ways) values[i] = YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), lanes);
+        if (argmax) {
+            const YD__VECTOR own = (YD__VECTOR)(none + tags[k]);
+            YD__EACH_OF(ways)
+            tag[i] = (YD__BITS)YD__SIMD(if_above)(values[i], best[i], own, (YD__VECTOR)tag[i]);
+        }
+        YD__EACH_OF(ways) best[i] = YD__SIMD(higher)(values[i], best[i]);
+    }
+    YD__EACH_OF(ways) YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], lanes);
+    if (!argmax) return;
+    YD__EACH_OF(ways)
+    {
+        const bytes narrow = __builtin_convertvector(tag[i], bytes);
+        memcpy(argmax + (c + i * YD__LANES), &narrow, (size_t)lanes);
+    }
+}
+
 YD__KERNEL void YD__SIMD(max_pool)(const float *const *pixels, const uint8_t *tags, int count,
                                    int channels, float *largest, uint8_t *argmax)
 {
     int c = 0;
-    for (; !argmax && c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES) {
-        YD__VECTOR best[YD__INTERLEAVE];
-        YD__EACH_OF(YD__INTERLEAVE)
-        best[i] = YD__SIMD(load)(pixels[0] + (c + i * YD__LANES), YD__LANES);
-        for (int k = 1; k < count; k++) {
-            YD__EACH_OF(YD__INTERLEAVE)
-            best[i] = YD__SIMD(higher)(YD__SIMD(load)(pixels[k] + (c + i * YD__LANES), YD__LANES),
-                                       best[i]);
-        }
-        YD__EACH_OF(YD__INTERLEAVE)
-        YD__SIMD(store)(largest + (c + i * YD__LANES), best[i], YD__LANES);
-    }
-    for (; c < channels; c += YD__LANES) {
-        const int lanes = YD__MIN(channels - c, YD__LANES);
-        YD__VECTOR best = YD__SIMD(load)(pixels[0] + c, lanes), tag = YD__SIMD(splat)(tags[0]);
-        for (int i = 1; i < count; i++) {
-            YD__VECTOR value = YD__SIMD(load)(pixels[i] + c, lanes);
-            tag = YD__SIMD(if_above)(value, best, YD__SIMD(splat)(tags[i]), tag);
-            best = YD__SIMD(higher)(value, best);
-        }
-        YD__SIMD(store)(largest + c, best, lanes);
-        if (!argmax) continue;
-        for (int lane = 0; lane < lanes; lane++) argmax[c + lane] = (uint8_t)tag[lane];
-    }
+    for (; c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES)
+        YD__SIMD(max_pool_step)(YD__INTERLEAVE, YD__LANES, pixels, tags, count, c, largest, argmax);
+    for (; c < channels; c += YD__LANES)
+        YD__SIMD(max_pool_step)
+        (1, YD__MIN(channels - c, YD__LANES), pixels, tags, count, c, largest, argmax);
 }
 
 YD__KERNEL void YD__SIMD(softmax)(float *row, int count, float scale)

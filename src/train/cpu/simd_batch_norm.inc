@@ -73,6 +73,10 @@ YD__SIMD_INLINE void YD__SIMD(reduce_piece)(yd__pointwise w)
     YD__SIMD(powers) powers;
     YD__SIMD(piece_sums) sums;
     YD__SIMD(clear_sums)(&w, sums);
+    /* The usual case gets a copy without the others' branches. */
+    if (w.activation.kind == YD__ACT_SILU && w.overwrites_y && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(reduce_group), powers, sums);
     YD__EACH_GROUP(w, YD__SIMD(reduce_group), powers, sums);
     YD__SIMD(keep_sums)(&w, sums);
 }
@@ -105,6 +109,10 @@ YD__SIMD_INLINE void YD__SIMD(bn_backward_group)(const yd__pointwise *w, int way
 YD__SIMD_INLINE void YD__SIMD(bn_backward_piece)(yd__pointwise w)
 {
     YD__SIMD(powers) powers;
+    /* As in reduce_piece. */
+    if (w.activation.kind == YD__ACT_NONE && !w.residual.data && w.lead == 0 &&
+        w.channels % YD__LANES == 0)
+        YD__WHOLE_GROUPS(w, YD__SIMD(bn_backward_group), powers);
     YD__EACH_GROUP(w, YD__SIMD(bn_backward_group), powers);
 }
 

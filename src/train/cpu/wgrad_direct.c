@@ -130,7 +130,7 @@ void yd__direct_wgrad(yd__cpu *cpu, const yd__conv_op *op, yd__hook *hook)
     const int panels = YD__CEIL_DIV(job.bundles.out, cpu->kernels->panel_width);
     int cached_parts =
         (int)YD__MIN(YD__CEIL_DIV(job.shard_floats, YD__WGRAD_CACHED_FLOATS), (size_t)panels);
-    job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.shards, panels));
+    job.parts = YD__MAX(cached_parts, yd__direct_parts(cpu, job.shards, panels, 2));
     job.partials = (float *)((char *)op->workspace + yd__conv_scratch_bytes(cpu, conv));
     job.hook = hook;
     for (job.bundle = 0; job.bundle < job.bundles.count; job.bundle++) {
