@@ -18321,9 +18321,10 @@ YD__KERNEL void YD__SIMD(max_pool)(const float *const *pixels, const uint8_t *ta
     int c = 0;
     for (; c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES)
         YD__SIMD(max_pool_step)(YD__INTERLEAVE, YD__LANES, pixels, tags, count, c, largest, argmax);
-    for (; c < channels; c += YD__LANES)
-        YD__SIMD(max_pool_step)
-        (1, YD__MIN(channels - c, YD__LANES), pixels, tags, count, c, largest, argmax);
+    for (; c < channels; c += YD__LANES) {
+        const int lanes = YD__MIN(channels - c, YD__LANES);
+        YD__SIMD(max_pool_step)(1, lanes, pixels, tags, count, c, largest, argmax);
+    }
 }
 
 YD__KERNEL void YD__SIMD(softmax)(float *row, int count, float scale)
@@ -19204,9 +19205,10 @@ YD__KERNEL void YD__SIMD(max_pool)(const float *const *pixels, const uint8_t *ta
     int c = 0;
     for (; c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES)
         YD__SIMD(max_pool_step)(YD__INTERLEAVE, YD__LANES, pixels, tags, count, c, largest, argmax);
-    for (; c < channels; c += YD__LANES)
-        YD__SIMD(max_pool_step)
-        (1, YD__MIN(channels - c, YD__LANES), pixels, tags, count, c, largest, argmax);
+    for (; c < channels; c += YD__LANES) {
+        const int lanes = YD__MIN(channels - c, YD__LANES);
+        YD__SIMD(max_pool_step)(1, lanes, pixels, tags, count, c, largest, argmax);
+    }
 }
 
 YD__KERNEL void YD__SIMD(softmax)(float *row, int count, float scale)
@@ -20087,9 +20089,10 @@ YD__KERNEL void YD__SIMD(max_pool)(const float *const *pixels, const uint8_t *ta
     int c = 0;
     for (; c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES)
         YD__SIMD(max_pool_step)(YD__INTERLEAVE, YD__LANES, pixels, tags, count, c, largest, argmax);
-    for (; c < channels; c += YD__LANES)
-        YD__SIMD(max_pool_step)
-        (1, YD__MIN(channels - c, YD__LANES), pixels, tags, count, c, largest, argmax);
+    for (; c < channels; c += YD__LANES) {
+        const int lanes = YD__MIN(channels - c, YD__LANES);
+        YD__SIMD(max_pool_step)(1, lanes, pixels, tags, count, c, largest, argmax);
+    }
 }
 
 YD__KERNEL void YD__SIMD(softmax)(float *row, int count, float scale)
@@ -20967,9 +20970,10 @@ YD__KERNEL void YD__SIMD(max_pool)(const float *const *pixels, const uint8_t *ta
     int c = 0;
     for (; c + YD__INTERLEAVE * YD__LANES <= channels; c += YD__INTERLEAVE * YD__LANES)
         YD__SIMD(max_pool_step)(YD__INTERLEAVE, YD__LANES, pixels, tags, count, c, largest, argmax);
-    for (; c < channels; c += YD__LANES)
-        YD__SIMD(max_pool_step)
-        (1, YD__MIN(channels - c, YD__LANES), pixels, tags, count, c, largest, argmax);
+    for (; c < channels; c += YD__LANES) {
+        const int lanes = YD__MIN(channels - c, YD__LANES);
+        YD__SIMD(max_pool_step)(1, lanes, pixels, tags, count, c, largest, argmax);
+    }
 }
 
 YD__KERNEL void YD__SIMD(softmax)(float *row, int count, float scale)
