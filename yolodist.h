@@ -13729,7 +13729,7 @@ typedef struct yd__device_settings {
                 const yd__view *images, int quad_side), (device, recipes, pixels, images, quad_side))      \
     QUERY(size_t, packed_bytes, (yd__device *device, const yd__conv *conv), (device, conv))        \
     OP(pack, (yd__device *device, const yd__pack_op *ops, int count), (device, ops, count))        \
-    /* Enough for conv_forward on up to x.n images. Reads only shapes. */                          \
+    /* Enough for conv_forward without sums, on up to x.n images. Reads only shapes. */            \
     QUERY(size_t, conv_workspace, (yd__device *device, const yd__conv_op *op), (device, op))       \
     OP(conv_forward, (yd__device *device, const yd__conv_op *op), (device, op))                    \
     OP(bn_fold, (yd__device *device, const yd__bn_fold_op *op), (device, op))                      \
@@ -16970,8 +16970,7 @@ void yd__cpu_pack(yd__device *device, const yd__pack_op *ops, int count)
 size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    return yd__hook_partials_bytes(2 * op->y.c) + yd__conv_coarse_bytes(op) +
-           yd__candidates_workspace(op) + yd__stem_workspace(cpu, op) +
+    return yd__conv_coarse_bytes(op) + yd__candidates_workspace(op) + yd__stem_workspace(cpu, op) +
            (yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op)
                                                : yd__conv_scratch_bytes(cpu, &op->conv));
 }
@@ -38409,7 +38408,8 @@ size_t yd__cpu_conv_backward_workspace(yd__device *device, const yd__conv_op *op
     const size_t wgrad = yd__winograd_suits(cpu, &op->conv) ? yd__winograd_wgrad_workspace(cpu, op)
                                                             : yd__direct_wgrad_workspace(cpu, op) +
                                                                   yd__stem_wgrad_workspace(cpu, op);
-    /* The data gradient needs no more than the forward pass. */
+    /* The data gradient needs no more than the forward pass, whose sums fit into the hook's share.
+     */
     const size_t forward = yd__cpu_conv_workspace(device, op);
     const bool is_anchor_head = op->candidates.step > 1;
     const size_t head = is_anchor_head ? yd__head_backward_workspace(cpu, op) : 0;

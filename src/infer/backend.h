@@ -240,7 +240,7 @@ typedef struct yd__device_settings {
                 const yd__view *images, int quad_side), (device, recipes, pixels, images, quad_side))      \
     QUERY(size_t, packed_bytes, (yd__device *device, const yd__conv *conv), (device, conv))        \
     OP(pack, (yd__device *device, const yd__pack_op *ops, int count), (device, ops, count))        \
-    /* Enough for conv_forward on up to x.n images. Reads only shapes. */                          \
+    /* Enough for conv_forward without sums, on up to x.n images. Reads only shapes. */            \
     QUERY(size_t, conv_workspace, (yd__device *device, const yd__conv_op *op), (device, op))       \
     OP(conv_forward, (yd__device *device, const yd__conv_op *op), (device, op))                    \
     OP(bn_fold, (yd__device *device, const yd__bn_fold_op *op), (device, op))                      \

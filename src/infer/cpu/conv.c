@@ -38,8 +38,7 @@ void yd__cpu_pack(yd__device *device, const yd__pack_op *ops, int count)
 size_t yd__cpu_conv_workspace(yd__device *device, const yd__conv_op *op)
 {
     const yd__cpu *cpu = yd__cpu_of(device);
-    return yd__hook_partials_bytes(2 * op->y.c) + yd__conv_coarse_bytes(op) +
-           yd__candidates_workspace(op) + yd__stem_workspace(cpu, op) +
+    return yd__conv_coarse_bytes(op) + yd__candidates_workspace(op) + yd__stem_workspace(cpu, op) +
            (yd__winograd_suits(cpu, &op->conv) ? yd__winograd_workspace(cpu, op)
                                                : yd__conv_scratch_bytes(cpu, &op->conv));
 }

@@ -24,7 +24,8 @@ size_t yd__cpu_conv_backward_workspace(yd__device *device, const yd__conv_op *op
     const size_t wgrad = yd__winograd_suits(cpu, &op->conv) ? yd__winograd_wgrad_workspace(cpu, op)
                                                             : yd__direct_wgrad_workspace(cpu, op) +
                                                                   yd__stem_wgrad_workspace(cpu, op);
-    /* The data gradient needs no more than the forward pass. */
+    /* The data gradient needs no more than the forward pass, whose sums fit into the hook's share.
+     */
     const size_t forward = yd__cpu_conv_workspace(device, op);
     const bool is_anchor_head = op->candidates.step > 1;
     const size_t head = is_anchor_head ? yd__head_backward_workspace(cpu, op) : 0;
