@@ -176,7 +176,8 @@ static void check_silu(yd__device *device)
     op.packed = packed;
     op.x = test_view(device, x, 1, 1, COUNT, 1, 0);
     op.y = test_view(device, NULL, 1, 1, COUNT, 1, 0);
-    op.workspace = test_to_device(device, NULL, device->ops->conv_workspace(device, &op));
+    op.workspace =
+        test_to_device(device, NULL, device->train->conv_backward_workspace(device, &op));
     device->ops->conv_forward(device, &op);
     const float *y = test_view_values(device, &op.y);
     CHECK(isnan(y[0]));
